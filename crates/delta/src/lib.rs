@@ -1,0 +1,1 @@
+//! Delta table metadata, read through the mirror.

@@ -1,0 +1,1 @@
+//! A loopback OneLake and Fabric REST for tests and benchmarks.

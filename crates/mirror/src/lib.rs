@@ -1,0 +1,1 @@
+//! OneLake through a disk cache and a copy-on-write overlay.

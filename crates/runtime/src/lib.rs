@@ -1,0 +1,1 @@
+//! Profiles, Java discovery and the jars that Spark needs.

@@ -1,0 +1,1 @@
+//! Presenters of the mirror: FUSE, a plain directory and the local API.
