@@ -21,7 +21,8 @@ pub(crate) struct Entry {
 pub(crate) fn read(path: &Path) -> Result<Vec<Entry>, ConfigError> {
     let text = read_text(path).map_err(|problem| ConfigError::Unreadable { path: path.to_owned(), problem })?;
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let origin = |offset| Origin::File { path: path.to_owned(), line: line_ends.partition_point(|&end| end < offset) + 1 };
+    let origin =
+        |offset| Origin::File { path: path.to_owned(), line: line_ends.partition_point(|&end| end < offset) + 1 };
 
     // The parser's own report quotes the line, which may hold a secret under [spark.env].
     let document = DeTable::parse(&text).map_err(|error| ConfigError::Syntax {
@@ -70,8 +71,8 @@ fn to_raw(value: &DeValue) -> Raw {
         DeValue::Boolean(flag) => Raw::Text(flag.to_string()),
         DeValue::Datetime(time) => Raw::Text(time.to_string()),
         DeValue::Array(items) => Raw::List(items.iter().map(|item| to_raw(item.get_ref())).collect()),
-        DeValue::Table(table) => {
-            Raw::Table(table.iter().map(|(name, value)| (name.get_ref().to_string(), to_raw(value.get_ref()))).collect())
-        }
+        DeValue::Table(table) => Raw::Table(
+            table.iter().map(|(name, value)| (name.get_ref().to_string(), to_raw(value.get_ref()))).collect(),
+        ),
     }
 }

@@ -107,7 +107,8 @@ fn variable_warnings(environment: &Environment) -> Vec<String> {
         needless(name).or_else(|| {
             let suffix = name.strip_prefix(VARIABLE_PREFIX)?;
             let meant = keys::nearest(suffix, KEYS.iter().filter_map(|key| key.variable))?;
-            (meant != suffix).then(|| format!("unknown variable {name} is ignored; did you mean {VARIABLE_PREFIX}{meant}?"))
+            (meant != suffix)
+                .then(|| format!("unknown variable {name} is ignored; did you mean {VARIABLE_PREFIX}{meant}?"))
         })
     };
     environment.variables.keys().filter_map(warning).collect()
@@ -132,7 +133,8 @@ impl Loaded {
     fn apply(&mut self, entries: Vec<Entry>, base: &Path, environment: &Environment) -> Result<(), ConfigError> {
         let mut layer: BTreeMap<&'static str, Origin> = BTreeMap::new();
         for Entry { name, raw, origin } in entries {
-            let invalid = |key: &str, problem| ConfigError::Invalid { key: key.into(), origin: origin.clone(), problem };
+            let invalid =
+                |key: &str, problem| ConfigError::Invalid { key: key.into(), origin: origin.clone(), problem };
             let Some(key) = keys::find(&name) else {
                 let suggestion = keys::suggest(&name);
                 if matches!(origin, Origin::Flag(_)) {

@@ -61,9 +61,10 @@ fn defaults_are_safe() {
 
 #[test]
 fn flags_beat_variables_which_beat_the_file() {
-    let mut project = Project::new("[lakehouses]\ndefault = 'file'\n[runtime]\nsandbox = 'file'\ndefault_sql_limit = 7")
-        .with("DEFAULT_LAKEHOUSE", "variable")
-        .with("SANDBOX", "variable");
+    let mut project =
+        Project::new("[lakehouses]\ndefault = 'file'\n[runtime]\nsandbox = 'file'\ndefault_sql_limit = 7")
+            .with("DEFAULT_LAKEHOUSE", "variable")
+            .with("SANDBOX", "variable");
     project.args.sandbox = Some("flag".into());
     project.args.set = vec!["cache.listing_ttl=0.5".into()];
     let Loaded { settings, sources, .. } = project.load();
@@ -88,7 +89,8 @@ fn the_file_can_be_switched_off_or_named() {
 
 #[test]
 fn a_higher_layer_replaces_the_workspace() {
-    let workspace = Project::new("[workspace]\nname = 'W'\npath = 'x'").with("WORKSPACE_ID", ID).load().settings.workspace;
+    let workspace =
+        Project::new("[workspace]\nname = 'W'\npath = 'x'").with("WORKSPACE_ID", ID).load().settings.workspace;
     assert_eq!((workspace.name, workspace.id.as_deref(), workspace.path), (None, Some(ID), None));
 
     let workspace = Project::new("").with("WORKSPACE_NAME", "W").with("WORKSPACE_ID", ID).load().settings.workspace;
@@ -181,6 +183,7 @@ fn the_example_shows_every_key() {
     let lines = EXAMPLE.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
     let loaded = Project::new(lines.collect::<Vec<_>>().join("\n")).load();
     assert_eq!(loaded.warnings, [""; 0]);
-    let missing: Vec<_> = KEYS.iter().map(|key| key.name).filter(|key| !loaded.sources.origins.contains_key(key)).collect();
+    let missing: Vec<_> =
+        KEYS.iter().map(|key| key.name).filter(|key| !loaded.sources.origins.contains_key(key)).collect();
     assert_eq!(missing, ["workspace.id"]);
 }
