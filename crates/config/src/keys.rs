@@ -43,7 +43,7 @@ macro_rules! key {
     };
     ($section:ident.$field:ident, $variable:literal, $convert:ident) => {
         key!(@ $section.$field, Some($variable), false, |value| {
-            Value::optional(value, Value::$convert)?.ok_or("it is empty; give a value or remove the key")
+            Value::optional(value, Value::$convert)?.ok_or("it is empty; give a value or remove the key".to_owned())
         })
     };
 }
