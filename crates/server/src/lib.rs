@@ -1,5 +1,9 @@
 //! The MCP server and the `lsm` command.
 
+mod text;
+
+pub use text::render_table;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
