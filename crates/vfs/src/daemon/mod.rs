@@ -1,0 +1,5 @@
+//! The life of the `lsm-mount` process.
+
+mod child;
+
+pub use child::{Child, Launch};
