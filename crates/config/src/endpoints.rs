@@ -12,6 +12,15 @@ pub struct Endpoints {
     pub fabric: Option<Url>,
     /// Sent in place of a sign-in.
     pub token: Option<Secret>,
+    /// Set only by a host program, through the worker protocol.
+    pub host_tokens: Option<HostTokens>,
+}
+
+/// A host program's endpoint that hands out tokens, in place of a sign-in of our own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostTokens {
+    pub url: Url,
+    pub secret: Secret,
 }
 
 /// Text that must not reach a log. It serializes in clear, since settings travel to the daemon that way.

@@ -12,7 +12,7 @@ mod settings;
 mod value;
 
 pub use args::ConfigArgs;
-pub use endpoints::{Endpoints, Secret, is_loopback, is_microsoft_host};
+pub use endpoints::{Endpoints, HostTokens, Secret, is_loopback, is_microsoft_host};
 pub use keys::{KEYS, Key};
 pub use load::{Environment, FILE_NAME, Loaded};
 pub use origin::{ConfigError, Origin, Sources};

@@ -125,7 +125,8 @@ fn endpoints(environment: &Environment) -> Result<Endpoints, ConfigError> {
         let parsed = environment.non_empty(suffix).map(|text| parse_endpoint(text, token.is_some()));
         parsed.transpose().map_err(|problem| ConfigError::Syntax { origin: variable(suffix), problem })
     };
-    Ok(Endpoints { onelake: endpoint("ONELAKE_ENDPOINT")?, fabric: endpoint("FABRIC_ENDPOINT")?, token })
+    let (onelake, fabric) = (endpoint("ONELAKE_ENDPOINT")?, endpoint("FABRIC_ENDPOINT")?);
+    Ok(Endpoints { onelake, fabric, token, host_tokens: None })
 }
 
 impl Loaded {
