@@ -1,0 +1,290 @@
+//! Works out the JVM's command line and Spark's confs, doing what `spark-submit` would without its second JVM.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::java::{self, Java};
+use crate::packages::Resolver;
+use crate::profile::{Installed, Profile};
+use crate::repository::Repository;
+use crate::{Error, Result, archive, at, classes, machine};
+
+/// The JDK packages whose insides Spark, Kryo and Arrow use.
+const OPENED_PACKAGES: &str = "java.io java.lang java.lang.invoke java.lang.reflect java.net java.nio java.util \
+    java.util.concurrent java.util.concurrent.atomic jdk.internal.ref sun.nio.ch sun.nio.cs sun.security.action \
+    sun.util.calendar";
+
+/// Fixed, since without them Spark has no lakehouse.
+const LAKEHOUSE_CONFS: &[(&str, &str)] = &[
+    ("spark.delta.logStore.abfs.impl", "localspark.MirrorLogStore"),
+    ("spark.delta.logStore.abfss.impl", "localspark.MirrorLogStore"),
+    ("spark.hadoop.fs.AbstractFileSystem.abfs.impl", "localspark.MirrorFs"),
+    ("spark.hadoop.fs.AbstractFileSystem.abfss.impl", "localspark.MirrorFs"),
+    ("spark.hadoop.fs.abfs.impl", "localspark.MirrorFileSystem"),
+    ("spark.hadoop.fs.abfss.impl", "localspark.MirrorFileSystem"),
+    ("spark.hadoop.fs.lakehouse.impl", "localspark.DefaultFileSystem"),
+    ("spark.sql.catalogImplementation", "in-memory"),
+];
+
+const LOCAL_CONFS: &[(&str, &str)] = &[
+    // Fabric's own table properties, such as delta.parquet.vorder.enabled.
+    ("spark.databricks.delta.allowArbitraryProperties.enabled", "true"),
+    // Notebooks read these as well as set them. Nothing here heeds them.
+    ("spark.microsoft.delta.optimizeWrite.enabled", "false"),
+    ("spark.native.enabled", "false"),
+    ("spark.sql.parquet.vorder.default", "false"),
+    ("spark.sql.parquet.vorder.enabled", "false"),
+    // Isolation is for Spark Connect's users, and makes each session compile its generated code anew.
+    ("spark.sql.artifact.isolation.enabled", "false"),
+    ("spark.ui.enabled", "false"),
+    ("spark.ui.showConsoleProgress", "false"),
+];
+
+const LOG_SETTINGS: &str = "rootLogger.level = warn
+rootLogger.appenderRef.console.ref = console
+appender.console.type = Console
+appender.console.name = console
+appender.console.target = SYSTEM_ERR
+appender.console.layout.type = PatternLayout
+appender.console.layout.pattern = %d{yyyy-MM-dd HH:mm:ss} %p %c{1}: %m%n%ex
+";
+
+#[derive(Debug, Deserialize)]
+pub struct Environment {
+    profile: Option<String>,
+    java_home: Option<PathBuf>,
+    installed: Installed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Checked {
+    profile: &'static str,
+    java_home: PathBuf,
+    java_version: String,
+    installed: Installed,
+    warnings: Vec<String>,
+    #[serde(skip)]
+    chosen: (&'static Profile, Java),
+}
+
+/// Chooses the profile and the Java, without the network.
+pub fn check(environment: &Environment) -> Result<Checked> {
+    let profile = Profile::detect(environment.profile.as_deref(), &environment.installed)?;
+    let java = java::find(profile, environment.java_home.as_deref())?;
+    Ok(Checked {
+        profile: profile.name,
+        java_home: java.home.clone(),
+        java_version: java.version.clone(),
+        installed: environment.installed.clone(),
+        warnings: profile.differences(&environment.installed),
+        chosen: (profile, java),
+    })
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Request {
+    #[serde(flatten)]
+    environment: Environment,
+    spark_home: PathBuf,
+    state_root: PathBuf,
+    /// A private folder that lasts as long as the JVM.
+    scratch: PathBuf,
+    master: String,
+    driver_memory: Option<String>,
+    extra_configs: BTreeMap<String, String>,
+    extra_jars: Vec<String>,
+    extra_packages: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Launch {
+    #[serde(flatten)]
+    checked: Checked,
+    /// `java` and its options, but no class path and no main class.
+    command: Vec<String>,
+    class_path: String,
+    confs: BTreeMap<String, String>,
+    /// The jars of the user's settings, with what they depend on.
+    user_jars: Vec<PathBuf>,
+    ivy_dir: PathBuf,
+    /// Present while there is no start-up archive.
+    archive_recipe: Option<archive::Recipe>,
+}
+
+/// Fetches and compiles whatever is missing, and says how to start Spark.
+pub fn prepare(request: &Request) -> Result<Launch> {
+    let checked = check(&request.environment)?;
+    let (profile, java) = &checked.chosen;
+    let heap = request.heap()?;
+    let folder = request.state_root.join("runtime");
+    // The real path, so that state roots which link to one folder share its archives.
+    let folder = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(at(&folder))?;
+
+    let mut jars = spark_jars(&request.spark_home.join("jars"))?;
+    let ivy_jar =
+        jars.iter().find(|jar| jar.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ivy-")));
+    let ivy_jar = ivy_jar.cloned().ok_or_else(|| Error::Profile("pyspark lacks its jars: install it again".into()))?;
+    let (downloads, central) = (folder.join("jars"), || Repository::central(&ivy_jar));
+    for artifact in profile.delta_jars {
+        jars.push(artifact.fetch(&downloads, central)?);
+    }
+    let compiler = || profile.compiler.fetch(&downloads, central);
+    jars.push(classes::build(profile, java, &jars, &folder.join("classes"), compiler)?);
+    let (archive_option, archive_recipe) = archive::option(java, &jars, &folder.join("archives"), &request.scratch)?;
+
+    let ivy_dir = folder.join("ivy");
+    let repositories = request.listed("spark.jars.repositories");
+    let resolver = Resolver { java, ivy_jar: &ivy_jar, folder: &ivy_dir, repositories: &repositories };
+    let packages = [request.extra_packages.clone(), request.listed("spark.jars.packages")].concat();
+    let user_jars = [request.own_jars()?, resolver.resolve(&packages)?].concat();
+    // After the archived jars, which must be the start of the class path.
+    jars.extend(user_jars.iter().cloned());
+    jars.extend(request.extra_configs.get("spark.driver.extraClassPath").into_iter().flat_map(std::env::split_paths));
+
+    let mut command = vec![java.program().display().to_string(), format!("-Xmx{heap}")];
+    command.extend(jvm_options(java, &request.scratch)?.into_iter().chain(archive_option));
+    let (class_path, confs) = (java::class_path(&jars)?, request.confs(profile, heap));
+    Ok(Launch { checked, command, class_path, confs, user_jars, ivy_dir, archive_recipe })
+}
+
+fn spark_jars(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).map_err(at(folder))?.flatten().map(|entry| entry.path());
+    let mut jars: Vec<_> =
+        entries.filter(|path| path.extension().is_some_and(|extension| extension == "jar")).collect();
+    jars.sort();
+    Ok(jars)
+}
+
+fn jvm_options(java: &Java, scratch: &Path) -> Result<Vec<String>> {
+    let log_settings = scratch.join("log4j2.properties");
+    fs::write(&log_settings, LOG_SETTINGS).map_err(at(&log_settings))?;
+    let mut options = vec![
+        format!("-Djava.io.tmpdir={}", scratch.display()),
+        format!("-Dlog4j2.configurationFile={}", log_settings.display()),
+        // As on Fabric, whatever this machine's settings are.
+        "-Dfile.encoding=UTF-8".to_owned(),
+        "-Duser.timezone=UTC".to_owned(),
+        "-Djdk.reflect.useDirectMethodHandle=false".to_owned(),
+        "-Dio.netty.tryReflectionSetAccessible=true".to_owned(),
+        "-Dio.netty.allocator.type=pooled".to_owned(),
+    ];
+    if java.major > 8 {
+        let open = |package| format!("--add-opens=java.base/{package}=ALL-UNNAMED");
+        options.extend(OPENED_PACKAGES.split_whitespace().map(open));
+    }
+    Ok(options)
+}
+
+impl Request {
+    /// The items of a conf that is a list with commas.
+    fn listed(&self, key: &str) -> Vec<String> {
+        let items = self.extra_configs.get(key).into_iter().flat_map(|list| list.split(','));
+        items.map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    }
+
+    fn heap(&self) -> Result<String> {
+        let Some(size) = self.extra_configs.get("spark.driver.memory").or(self.driver_memory.as_ref()) else {
+            return Ok(machine::default_heap());
+        };
+        // Spark also writes `8gb`, which the JVM does not take.
+        let lower = size.trim().to_ascii_lowercase();
+        let heap = lower.strip_suffix('b').unwrap_or(&lower);
+        match heap.strip_suffix(['k', 'm', 'g', 't']).map(str::parse::<u64>) {
+            Some(Ok(_)) => Ok(heap.to_owned()),
+            _ => Err(Error::Setting(format!("spark.driver_memory is `{size}`: give a size such as 4g or 1500m"))),
+        }
+    }
+
+    fn own_jars(&self) -> Result<Vec<PathBuf>> {
+        let existing = |jar: &String| {
+            Path::new(jar.strip_prefix("file://").unwrap_or(jar)).canonicalize().map_err(|error| {
+                Error::Setting(format!("cannot use {jar} of spark.jars, which takes local files: {error}"))
+            })
+        };
+        self.extra_jars.iter().chain(&self.listed("spark.jars")).map(existing).collect()
+    }
+
+    fn confs(&self, profile: &Profile, heap: String) -> BTreeMap<String, String> {
+        let owned = |&(key, value): &(&str, &str)| (key.to_owned(), value.to_owned());
+        let mut confs = profile.confs();
+        confs.extend(LOCAL_CONFS.iter().map(owned));
+        confs.insert("spark.master".into(), self.master.clone());
+        confs.insert("spark.sql.warehouse.dir".into(), format!("file:{}", self.scratch.join("warehouse").display()));
+        if self.master.starts_with("local") {
+            confs.extend(one_machine_confs(machine::cores()));
+        }
+
+        let mut extensions = Vec::from_iter(confs.remove("spark.sql.extensions"));
+        let added: Vec<_> =
+            self.listed("spark.sql.extensions").into_iter().filter(|e| !extensions.contains(e)).collect();
+        extensions.extend(added.into_iter().chain(["localspark.LakehouseExtension".to_owned()]));
+
+        confs.extend(self.extra_configs.clone());
+        // These jars are on the class path already, and Spark would copy each for its executor.
+        confs.remove("spark.jars");
+        confs.extend(LAKEHOUSE_CONFS.iter().map(owned));
+        confs.insert("spark.sql.extensions".into(), extensions.join(","));
+        confs.insert("spark.driver.memory".into(), heap);
+        confs
+    }
+}
+
+/// Spark's defaults split work into hundreds or thousands of tasks. These change how many run, and no result.
+fn one_machine_confs(cores: usize) -> impl Iterator<Item = (String, String)> {
+    /// Spark's own default, which a large machine need not exceed.
+    const MOST_PARTITIONS: usize = 200;
+
+    let counts = [
+        // A few tasks to a core even out their lengths.
+        ("spark.sql.shuffle.partitions", (4 * cores).min(MOST_PARTITIONS)),
+        ("spark.databricks.delta.optimizeWrite.maxShufflePartitions", (8 * cores).min(MOST_PARTITIONS)),
+        ("spark.sql.sources.parallelPartitionDiscovery.parallelism", 2 * cores),
+        // Every query of a table runs a task for each, and even a large log is small data.
+        ("spark.databricks.delta.snapshotPartitions", cores.div_ceil(4)),
+    ];
+    let loopback =
+        ["spark.driver.bindAddress", "spark.driver.host"].map(|key| (key.to_owned(), "127.0.0.1".to_owned()));
+    counts.into_iter().map(|(key, count)| (key.to_owned(), count.to_string())).chain(loopback)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::profile::PROFILES;
+
+    fn request(extra_configs: serde_json::Value) -> Request {
+        serde_json::from_value(json!({
+            "installed": {"python": "3.13.1"}, "spark_home": "spark", "state_root": "state", "scratch": "scratch",
+            "master": "local[*]", "extra_configs": extra_configs, "extra_jars": [], "extra_packages": [],
+        }))
+        .unwrap()
+    }
+
+    #[test]
+    fn the_users_confs_beat_the_profile_but_keep_the_lakehouse() {
+        let request = request(json!({
+            "spark.sql.ansi.enabled": "true",
+            "spark.sql.extensions": "my.Extension, io.delta.sql.DeltaSparkSessionExtension",
+            "spark.hadoop.fs.abfss.impl": "another.FileSystem",
+        }));
+        let confs = request.confs(&PROFILES[1], "1g".into());
+        assert_eq!(confs["spark.sql.ansi.enabled"], "true");
+        assert_eq!(confs["spark.hadoop.fs.abfss.impl"], "localspark.MirrorFileSystem");
+        assert_eq!(
+            confs["spark.sql.extensions"],
+            "io.delta.sql.DeltaSparkSessionExtension,my.Extension,localspark.LakehouseExtension"
+        );
+    }
+
+    #[test]
+    fn a_heap_is_taken_as_spark_writes_it() {
+        let heap = |size| request(json!({"spark.driver.memory": size})).heap();
+        assert_eq!(heap("4GB").unwrap(), "4g");
+        assert!(heap("lots").unwrap_err().to_string().contains("such as 4g"));
+    }
+}

@@ -1,0 +1,132 @@
+"""A running Spark, tied to the daemon's lakehouse."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from typing import TYPE_CHECKING, Any
+
+from . import catalog, tables
+from .jvm import Jvm
+from .runtime import SparkOptions
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from local_spark_mcp.daemon import Daemon
+
+# No tenant is known without a token, which the kernel never sees.
+UNKNOWN_ID = "00000000-0000-0000-0000-000000000000"
+
+
+def start(options: SparkOptions, daemon: Daemon) -> Engine:
+    """Starts the JVM and a Spark session in the daemon's default lakehouse."""
+    jvm = Jvm(options)
+    try:
+        return Engine(options, daemon, jvm)
+    except BaseException:
+        jvm.stop()
+        raise
+
+
+class Engine:
+    def __init__(self, options: SparkOptions, daemon: Daemon, jvm: Jvm) -> None:
+        self._options, self._daemon, self._jvm = options, daemon, jvm
+        self.session = _open_session(options, jvm)
+        view: Any = self.session._jvm
+        self._sessions = view.localspark.Sessions
+        self._default_files = view.localspark.DefaultFileSystem
+        catalog.install()
+        info = daemon.call("info")
+        self._shadow_epoch = info["shadow_epoch"]
+        self._workspace = info["workspace"]
+        self.use_lakehouse(self.session, daemon.call("lakehouse", name="default") if info["default_lakehouse"] else None)
+
+    def new_session(self) -> SparkSession:
+        """A session with its own confs, temporary views and current schema, in the daemon's default lakehouse."""
+        session = self.session.newSession()
+        self.use_lakehouse(session, self._lakehouse)
+        return session
+
+    def use_lakehouse(self, session: SparkSession, lakehouse: dict[str, Any] | None, schema: str | None = None) -> None:
+        """Makes `lakehouse` the home of a session's unqualified names and relative paths."""
+        home = lakehouse or {}
+        default_fs = self._sessions.useLakehouse(session._jsparkSession, home.get("workspace_id"), home.get("id"), schema)
+        trident = {
+            "trident.lakehouse.id": home.get("id", ""),
+            "trident.lakehouse.name": home.get("name", ""),
+            "trident.workspace.id": home.get("workspace_id", self._workspace["id"]),
+            "trident.workspace.name": home.get("workspace_name", self._workspace["name"]),
+            "trident.artifact.workspace.id": self._workspace["id"],
+            "trident.tenant.id": self._options.extra_configs.get("trident.tenant.id", UNKNOWN_ID),
+        }
+        for key, value in trident.items():
+            session.conf.set(key, value)
+        if session is self.session:
+            self._lakehouse = lakehouse
+            # RDDs, and sessions that a cell makes, read the context's settings and not this session's.
+            hadoop = session.sparkContext._jsc.hadoopConfiguration()
+            for key, value in {"fs.defaultFS": default_fs, **trident}.items():
+                hadoop.set(key, value)
+
+    def before_cell(self) -> None:
+        """Clears Spark's caches if a shadow was discarded or rewound, by anyone, since the last call."""
+        epoch = self._daemon.call("info")["shadow_epoch"]
+        if epoch != self._shadow_epoch:
+            self._sessions.clearCaches()
+            self._shadow_epoch = epoch
+
+    def take_notices(self) -> list[str]:
+        notice = self._default_files.takeNotice() if self.alive() else None
+        return [notice] if notice else []
+
+    def row_diff(self, table: str, keys: list[str], sample: int = 10) -> dict[str, Any]:
+        self.before_cell()
+        return tables.row_diff(self.session, self._daemon, table, keys, sample)
+
+    def snapshot(self, **request: Any) -> dict[str, Any]:
+        self.before_cell()
+        return tables.snapshot(self.session, self._daemon, **request)
+
+    def info(self) -> dict[str, Any]:
+        context, launch = self.session.sparkContext, self._jvm.launch
+        return {
+            "spark_version": self.session.version,
+            "app_id": context.applicationId,
+            "master": context.master,
+            "ui_url": context.uiWebUrl,
+            "profile": launch["profile"],
+            "profile_warnings": launch["warnings"],
+            "java_home": launch["java_home"],
+            "hadoop_home": self._options.hadoop_home and str(self._options.hadoop_home),
+            "driver_memory": launch["confs"]["spark.driver.memory"],
+            "ivy_dir": launch["ivy_dir"],
+            "extra_jars": [str(jar) for jar in self._options.extra_jars],
+            "extra_packages": self._options.extra_packages,
+            "log_file": str(self._jvm.log_file),
+        }
+
+    @property
+    def exit_code(self) -> int | None:
+        """The JVM's exit status, negative for a signal, or None while it runs."""
+        return self._jvm.process.poll()
+
+    def alive(self) -> bool:
+        return self.exit_code is None
+
+    def stop(self) -> None:
+        self._jvm.stop()
+
+
+def _open_session(options: SparkOptions, jvm: Jvm) -> SparkSession:
+    from pyspark import SparkConf, SparkContext
+    from pyspark.sql import SparkSession
+
+    gateway = jvm.connect()
+    conf = SparkConf(_jvm=gateway.jvm).setAppName(options.app_name).setAll(list(jvm.launch["confs"].items()))
+    interrupt_handler = signal.getsignal(signal.SIGINT)
+    context = SparkContext(conf=conf, gateway=gateway)
+    if threading.current_thread() is threading.main_thread():
+        # PySpark's own handler calls the JVM in the middle of whatever call was interrupted.
+        signal.signal(signal.SIGINT, interrupt_handler)
+    return SparkSession(context)

@@ -1,0 +1,118 @@
+"""The JVM as a child process. It reads a pipe from this process, and exits when that closes."""
+
+import os
+import shlex
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from . import runtime
+from .runtime import SetupError, SparkOptions
+
+MAIN_CLASS = "org.apache.spark.api.python.PythonGatewayServer"
+# These would point Spark at another installation, or its Python at a server.
+FOREIGN_VARIABLES = ("SPARK_HOME", "SPARK_CONF_DIR", "SPARK_REMOTE", "HADOOP_CONF_DIR", "PYSPARK_DRIVER_PYTHON")
+# Spark's shutdown hooks take under a second unless a task ignores its cancellation.
+EXIT_SECONDS = 5
+# A JVM that cannot start says why in its last few lines.
+SHOWN_LOG_LINES = 15
+# The start-up archive is made once a Delta table has been read and class loading has paused for this long.
+ARCHIVE_MARKER = b"org/apache/spark/sql/delta/stats/PreparedDeltaFileIndex"
+ARCHIVE_PAUSE_SECONDS = 5
+
+
+class Jvm:
+    def __init__(self, options: SparkOptions) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="local-spark-")).resolve()
+        self.log_file = Path(options.log_file or self.scratch / "spark.log")
+        self._address_file = self.scratch / "gateway"
+        try:
+            self.launch = runtime.prepare(options, self.scratch)
+            self.process = self._spawn(options)
+        except BaseException:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            raise
+        if self.launch["archive_recipe"]:
+            threading.Thread(target=self._archive_classes, name="spark-archive", daemon=True).start()
+
+    def _spawn(self, options: SparkOptions) -> subprocess.Popen[bytes]:
+        for name in FOREIGN_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(options.env, PYSPARK_PYTHON=sys.executable)
+        env = dict(os.environ, _PYSPARK_DRIVER_CONN_INFO_PATH=str(self._address_file))
+        if options.master.startswith("local"):
+            env["SPARK_LOCAL_IP"] = "127.0.0.1"
+        if options.hadoop_home:
+            env["HADOOP_HOME"] = str(options.hadoop_home)
+        # Not an option: it is longer than a command line may be on Windows.
+        env["CLASSPATH"] = self.launch["class_path"]
+        own_options = shlex.split(options.extra_configs.get("spark.driver.extraJavaOptions", ""))
+        self.log_file.parent.mkdir(parents=True, exist_ok=True)
+        with self.log_file.open("ab") as log:
+            return subprocess.Popen(
+                [*self.launch["command"], *own_options, MAIN_CLASS],
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                # Ctrl-C in a terminal goes to the whole process group, and is meant for the cell.
+                preexec_fn=None if sys.platform == "win32" else lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
+            )
+
+    def connect(self) -> Any:
+        """Waits for the JVM to listen, and returns PySpark's gateway to it."""
+        from pyspark.java_gateway import launch_gateway
+
+        while not self._address_file.exists():
+            if self.process.poll() is not None:
+                last_words = "\n".join(self.log_file.read_text(errors="replace").splitlines()[-SHOWN_LOG_LINES:])
+                raise SetupError(f"Java exited with status {self.process.returncode} as it started:\n{last_words}")
+            time.sleep(0.01)
+        address = self._address_file.read_bytes()
+        self._address_file.unlink()
+        port, _secret_length = struct.unpack_from("!ii", address)
+        # PySpark takes a running JVM's address only from the environment, where the secret must not stay.
+        os.environ.update(PYSPARK_GATEWAY_PORT=str(port), PYSPARK_GATEWAY_SECRET=address[8:].decode())
+        try:
+            gateway: Any = launch_gateway()  # type: ignore[no-untyped-call]
+        finally:
+            del os.environ["PYSPARK_GATEWAY_PORT"], os.environ["PYSPARK_GATEWAY_SECRET"]
+        gateway.proc = self.process
+        # The JVM outlives a kernel that is killed, so it is the one to clean up.
+        hooks = gateway.jvm.org.apache.spark.util.ShutdownHookManager
+        hooks.registerShutdownDeleteDir(gateway.jvm.java.io.File(str(self.scratch)))
+        return gateway
+
+    def stop(self) -> None:
+        if self.process.stdin:
+            self.process.stdin.close()
+        try:
+            self.process.wait(EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _archive_classes(self) -> None:
+        recipe = self.launch["archive_recipe"]
+        class_list, size, marked = Path(recipe["class_list"]), 0, False
+        try:
+            while True:
+                time.sleep(ARCHIVE_PAUSE_SECONDS)
+                earlier, size = size, class_list.stat().st_size
+                if marked and size == earlier:
+                    runtime.call("archive", **recipe)
+                    return
+                marked = marked or (size != earlier and ARCHIVE_MARKER in class_list.read_bytes())
+        except (OSError, SetupError) as error:
+            # Without an archive Spark starts more slowly, and the next session tries again.
+            if self.process.poll() is None:
+                with self.log_file.open("a") as log:
+                    print(error, file=log)

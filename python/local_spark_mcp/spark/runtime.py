@@ -1,0 +1,89 @@
+"""Asks the Rust runtime which profile and Java to use, and has it make the jars ready."""
+
+import json
+import platform
+import tempfile
+from dataclasses import dataclass, field
+from importlib import metadata, util
+from pathlib import Path
+from typing import Any
+
+from local_spark_mcp import _native
+
+
+class SetupError(RuntimeError):
+    """Spark cannot start. The message says why, and what to do."""
+
+
+@dataclass
+class SparkOptions:
+    profile: str | None = None
+    app_name: str = "local-spark-mcp"
+    master: str = "local[*]"
+    driver_memory: str | None = None
+    extra_configs: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    java_home: str | Path | None = None
+    hadoop_home: str | Path | None = None
+    extra_jars: list[str] = field(default_factory=list)
+    extra_packages: list[str] = field(default_factory=list)
+    state_root: str | Path = "~/.local-spark"
+    log_file: str | Path | None = None
+
+
+def call(name: str, **params: Any) -> Any:
+    try:
+        return json.loads(_native.runtime(name, json.dumps(params, default=str)))
+    except RuntimeError as error:
+        raise SetupError(str(error)) from None
+
+
+def manifest() -> dict[str, Any]:
+    """The content of `profiles.json`."""
+    return {"schema": 1, "profiles": {profile["name"]: profile for profile in call("profiles")}}
+
+
+def check(options: SparkOptions) -> dict[str, Any]:
+    """Chooses the profile and the Java. Needs neither a JVM nor the network."""
+    return dict(call("check", **_environment(options)))
+
+
+def warm(options: SparkOptions) -> dict[str, Any]:
+    """Fetches and compiles all that Spark needs, so that it can later start offline."""
+    with tempfile.TemporaryDirectory() as scratch:
+        launch = prepare(options, Path(scratch))
+    return {key: launch[key] for key in ("profile", "java_home", "warnings", "ivy_dir", "user_jars", "class_path")}
+
+
+def prepare(options: SparkOptions, scratch: Path) -> dict[str, Any]:
+    """How to start the JVM and Spark. `scratch` is a private folder that lasts as long as they do."""
+    pyspark = util.find_spec("pyspark")
+    launch = call(
+        "prepare",
+        **_environment(options),
+        spark_home=Path(pyspark.origin).parent if pyspark and pyspark.origin else "",
+        state_root=Path(options.state_root).expanduser(),
+        scratch=scratch,
+        master=options.master,
+        driver_memory=options.driver_memory,
+        extra_configs=options.extra_configs,
+        extra_jars=options.extra_jars,
+        extra_packages=options.extra_packages,
+    )
+    return dict(launch)
+
+
+def _environment(options: SparkOptions) -> dict[str, Any]:
+    installed = {
+        "python": platform.python_version(),
+        "pyspark": _version("pyspark"),
+        "delta_spark": _version("delta-spark"),
+    }
+    return {"profile": options.profile, "java_home": options.java_home, "installed": installed}
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
