@@ -14,6 +14,8 @@ from tests.support.server import Server
 RUNTIME_CACHE = Path.home() / ".local-spark/runtime"
 # Enough for tiny tables, and leaves room for two JVMs on a small CI machine.
 DRIVER_MEMORY = "2g"
+# On tiny tables, the JVM's optimizing compiler costs more time than it saves.
+CONFIG = '[spark.extra_configs]\nspark.driver.extraJavaOptions = "-XX:TieredStopAtLevel=1"\n'
 
 
 class Site:
@@ -54,7 +56,7 @@ class Site:
 def open_site(folder, **emulator_options):
     make_workspace(folder / "onelake")
     (folder / "project").mkdir()
-    (folder / "project/local-spark.toml").touch()
+    (folder / "project/local-spark.toml").write_text(CONFIG)
     (folder / "state").mkdir(mode=0o700)
     RUNTIME_CACHE.parent.mkdir(mode=0o700, exist_ok=True)
     RUNTIME_CACHE.mkdir(exist_ok=True)
