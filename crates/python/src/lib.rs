@@ -1,1 +1,50 @@
-//! The native module of the Python package.
+//! `local_spark_mcp._native`: the commands, and the parts of the kernel that need not be Python.
+//!
+//! `python/local_spark_mcp/_native.pyi` repeats these signatures for the type checker.
+
+mod capture;
+mod channel;
+mod commands;
+mod daemon;
+mod json;
+mod notebook;
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+/// Forwards a JSON call to the crate that finds Java and prepares Spark's jars.
+#[pyfunction]
+fn runtime(py: Python<'_>, name: &str, params: &str) -> PyResult<String> {
+    let params = serde_json::from_str(params).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    let result = py.detach(|| lsm_runtime::call(name, params).map_err(|error| error.to_string()));
+    result.map(|value| value.to_string()).map_err(PyRuntimeError::new_err)
+}
+
+/// Rows as the aligned text that the MCP server shows.
+#[pyfunction]
+fn render_table(result: json::Json) -> String {
+    lsm_server::render_table(&result.0)
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::capture::Capture;
+    #[pymodule_export]
+    use super::channel::Channel;
+    #[pymodule_export]
+    use super::commands::{lsm_main, mount_main, server_main};
+    #[pymodule_export]
+    use super::daemon::{Client, DaemonProcess, Handle, default_settings, load_settings};
+    #[pymodule_export]
+    use super::notebook::{
+        fill_exit_values, join_run_lines, library_parts, missing_table, notebook_at, notebook_named, notebooks,
+        parse_configure, parse_dag, parse_notebook, parse_run, read_notebook, replace_duckdb_paths, resolve_variables,
+        select_cells, spark_cause, split_sql, split_variable, suggest_tables,
+    };
+    #[pymodule_export]
+    use super::{render_table, runtime};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

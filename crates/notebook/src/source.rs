@@ -1,0 +1,145 @@
+//! Fabric's Git format: a script whose comments mark the cells.
+
+use serde_json::{Value, json};
+
+use crate::text::pattern;
+use crate::{Cell, Kind, Language, Notebook, metadata};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Marker {
+    Cell(Kind),
+    Metadata,
+    Attachments,
+}
+
+/// The lines between one marker and the next.
+struct Section<'a> {
+    lines: &'a [&'a str],
+    first_line: usize,
+}
+
+struct Parser {
+    comment: &'static str,
+    bare: Language,
+    notebook: Notebook,
+}
+
+pub fn parse(text: &str, bare: Language) -> Notebook {
+    let comment = match bare {
+        Language::SparkSql => "--",
+        Language::Scala => "//",
+        _ => "#",
+    };
+    let mut parser = Parser { comment, bare, notebook: Notebook::default() };
+    let lines: Vec<&str> = text.lines().collect();
+    let markers: Vec<_> = lines.iter().enumerate().filter_map(|(at, line)| Some((at, parser.marker(line)?))).collect();
+    let section = |start: usize, next: usize| Section {
+        lines: &lines[start..markers.get(next).map_or(lines.len(), |(at, _)| *at)],
+        first_line: start + 1,
+    };
+
+    if markers.is_empty() {
+        parser.notebook.warnings.push("the file has no cell markers, so it runs as one cell".to_owned());
+        parser.code(Kind::Code, &section(0, 0));
+    } else {
+        parser.warn_of_stray_code(&section(0, 0));
+    }
+    for (index, &(at, marker)) in markers.iter().enumerate() {
+        let section = section(at + 1, index + 1);
+        match marker {
+            Marker::Cell(Kind::Markdown) => parser.markdown(&section),
+            Marker::Cell(kind) => parser.code(kind, &section),
+            Marker::Metadata => parser.metadata(&section),
+            Marker::Attachments => parser.warn_of_stray_code(&section),
+        }
+    }
+    parser.notebook
+}
+
+impl Parser {
+    fn marker(&self, line: &str) -> Option<Marker> {
+        let name = line.strip_prefix(self.comment)?.trim_end().strip_suffix(" ********************")?;
+        Some(match name.trim().to_ascii_uppercase().as_str() {
+            "CELL" => Marker::Cell(Kind::Code),
+            "PARAMETERS CELL" => Marker::Cell(Kind::Parameters),
+            "MARKDOWN" => Marker::Cell(Kind::Markdown),
+            "METADATA" => Marker::Metadata,
+            "ATTACHMENTS" => Marker::Attachments,
+            _ => return None,
+        })
+    }
+
+    /// What follows `# TAG ` on a line. An editor may have trimmed the space from an empty one.
+    fn tagged<'a>(&self, line: &'a str, tag: &str) -> Option<&'a str> {
+        let rest = line.strip_prefix(self.comment)?.strip_prefix(' ')?.strip_prefix(tag)?;
+        if rest.is_empty() { Some(rest) } else { rest.strip_prefix(' ') }
+    }
+
+    fn code(&mut self, kind: Kind, section: &Section) {
+        // Only when the whole cell has the prefix: code pasted from Databricks keeps it in comments.
+        let untagged: Option<Vec<&str>> = section
+            .lines
+            .iter()
+            .map(|line| if line.trim().is_empty() { Some("") } else { self.tagged(line, "MAGIC") })
+            .collect();
+        let lines = untagged.unwrap_or_else(|| section.lines.to_vec());
+        self.notebook.cells.push(Cell::new(kind, self.bare, &lines, section.first_line));
+    }
+
+    fn markdown(&mut self, section: &Section) {
+        let lines: Vec<&str> = section
+            .lines
+            .iter()
+            .map(|line| line.strip_prefix(self.comment).map_or(*line, |rest| rest.strip_prefix(' ').unwrap_or(rest)))
+            .collect();
+        self.warn_of_stray_code(section);
+        self.notebook.cells.push(Cell::new(Kind::Markdown, self.bare, &lines, section.first_line));
+    }
+
+    fn metadata(&mut self, section: &Section) {
+        let text = section.lines.iter().filter_map(|line| self.tagged(line, "META")).collect::<Vec<_>>().join("\n");
+        let metadata = match serde_json::from_str(&text) {
+            Ok(metadata) => metadata,
+            Err(_) if text.trim().is_empty() => Value::Null,
+            Err(_) => {
+                let line = section.first_line - 1;
+                self.notebook
+                    .warnings
+                    .push(format!("the METADATA at line {line} is not valid JSON (a merge conflict?)"));
+                salvage(&text)
+            }
+        };
+        self.warn_of_stray_code(section);
+        // A conflict can keep both sides' keys and still parse, so any `true` freezes the cell.
+        let frozen =
+            metadata::is_frozen(&metadata) || pattern!(r#"(?i)"frozen"\s*:\s*true"#).is_match(&section.lines.concat());
+        match self.notebook.cells.last_mut() {
+            Some(cell) => cell.frozen |= frozen,
+            None => self.bare = metadata::apply(&mut self.notebook, &metadata).unwrap_or(self.bare),
+        }
+    }
+
+    fn warn_of_stray_code(&mut self, section: &Section) {
+        let is_code = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with(self.comment);
+        if let Some(at) = section.lines.iter().position(is_code) {
+            let (line, comment) = (section.first_line + at, self.comment);
+            self.notebook.warnings.push(format!(
+                "line {line} is outside every code cell and does not run: put `{comment} CELL ********************` above it"
+            ));
+        }
+    }
+}
+
+/// The kernel and the default lakehouse's name from broken JSON, where it gives only one of each.
+fn salvage(text: &str) -> Value {
+    let only = |pattern: &regex::Regex| {
+        let mut values = pattern.captures_iter(text).map(|found| found[1].to_owned());
+        values.next().filter(|first| values.all(|other| other == *first))
+    };
+    json!({
+        "kernel_info": {"name": only(pattern!(r#""kernel_info"\s*:\s*\{\s*"name"\s*:\s*"([^"]*)""#))},
+        "dependencies": {
+            "lakehouse": {"default_lakehouse_name": only(pattern!(r#""default_lakehouse_name"\s*:\s*"([^"]*)""#))}
+        },
+    })
+}
