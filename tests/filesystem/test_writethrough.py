@@ -1,0 +1,337 @@
+"""What reaches OneLake in writethrough, and when."""
+
+import errno
+import json
+import os
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+
+from tests.support.mount import MIB, ApiError, eventually, fails_with, noise, refused, run, snapshot, write_tree
+
+UPLOAD = ["create", "append", "flush"]
+STALL = {"rate": 1, "kinds": ["stall"], "operations": UPLOAD}
+FORBID = {"rate": 1, "kinds": ["forbidden"], "operations": UPLOAD}
+LOG = "t/_delta_log"
+COMMIT_0, COMMIT_1 = (f"{LOG}/{version:020}.json" for version in range(2))
+# Long enough for a call that does not wait to have returned.
+MOMENT_S = 0.3
+
+
+@pytest.fixture
+def mount(lake):
+    write_tree(lake.files, {"report.csv": b"original"})
+    write_tree(lake.tables, {COMMIT_0: b"{}"})
+    return lake.mount(write_mode="writethrough")
+
+
+def fsync(path):
+    with open(path, "rb") as opened:
+        os.fsync(opened.fileno())
+
+
+def conflict_copies(lake):
+    return [content for name, content in snapshot(lake.files).items() if re.fullmatch(r".+\.conflict-.+\.csv", name)]
+
+
+def test_close_returns_at_once_and_uploads_go_in_parallel_behind_it(lake, mount):
+    lake.emulator.configure(faults=STALL)
+    tree = {f"{n}": noise(1000, n) for n in range(8)}
+    write_tree(mount.files, tree)
+    eventually(lambda: lake.emulator.stats()["max_in_flight"] >= 8)
+    assert len(mount.api.status()["pending_uploads"]) == 8
+    assert snapshot(mount.files) == tree | {"report.csv": b"original"}
+    lake.emulator.configure(faults={})
+    eventually(lambda: mount.api.status()["pending_uploads"] == [])
+    assert snapshot(lake.files) == tree | {"report.csv": b"original"}
+
+
+@pytest.mark.parametrize(
+    ("action", "result"),
+    [
+        (lambda mount: fsync(mount.files / "new"), {"new"}),
+        (lambda mount: mount.api.flush(), {"new"}),
+        (lambda mount: mount.stop(), {"new"}),
+        (lambda mount: mount.lake.lsm_mount("--unmount", mount.path), {"new"}),
+        (lambda mount: os.rename(mount.files / "new", mount.files / "moved"), {"moved"}),
+        (lambda mount: os.rename(mount.files / "report.csv", mount.files / "moved"), {"new", "moved"}),
+        (lambda mount: os.unlink(mount.files / "report.csv"), {"new"}),
+    ],
+    ids=["fsync", "flush", "sigterm", "unmount", "rename", "rename another", "delete another"],
+)
+def test_what_waits_for_earlier_uploads(lake, mount, action, result):
+    lake.emulator.configure(faults=STALL)
+    (mount.files / "new").write_bytes(b"new")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(action, mount)
+        finished_early = wait([waiting], MOMENT_S).done
+        lake.emulator.configure(faults={})
+        waiting.result()
+    assert not finished_early
+    assert set(os.listdir(lake.files)) - {"report.csv"} == result
+
+
+def test_a_failed_upload_is_reported_stops_later_changes_and_is_sent_once_it_can_be(lake, mount):
+    lake.emulator.configure(faults=FORBID)
+    (mount.files / "new").write_bytes(b"new")
+    report = mount.files / "report.csv"
+    for call in (
+        lambda: fsync(mount.files / "new"),
+        report.unlink,
+        lambda: report.rename(mount.files / "moved"),
+        lambda: os.link(report, mount.files / "linked"),
+    ):
+        with fails_with(errno.EIO, errno.EACCES):
+            call()
+    with refused("forbidden", "io", saying="new"):
+        mount.api.flush()
+    assert snapshot(lake.files) == {"report.csv": b"original"}
+    assert "new" in mount.log()
+
+    lake.emulator.configure(faults={})
+    mount.api.flush()
+    assert snapshot(lake.files) == {"report.csv": b"original", "new": b"new"}
+
+
+def test_unmounting_reports_a_failed_upload_and_keeps_it(lake, mount):
+    lake.emulator.configure(faults=FORBID)
+    (mount.files / "unsent").write_bytes(b"new")
+    assert "unsent" in lake.lsm_mount("--unmount", mount.path, status=None)
+    mount.stop()
+    lake.emulator.configure(faults={})
+    mount.start().api.flush()
+    assert (lake.files / "unsent").read_bytes() == b"new"
+
+
+def test_close_through_the_api_returns_once_onelake_has_the_file(lake, mount):
+    mount.api.put("Files/a/b", noise(9 * MIB))
+    assert (lake.files / "a/b").read_bytes() == noise(9 * MIB)
+    lake.emulator.configure(faults=FORBID)
+    with refused("forbidden"):
+        mount.api.put("Files/refused", b"x")
+    lake.emulator.configure(faults={})
+    mount.api.flush()
+    assert not (lake.files / "refused").exists()
+
+
+@pytest.mark.parametrize("stage", ["create", "append", "rename"])
+def test_the_journal_resumes_after_a_crash_and_only_in_writethrough(lake, mount, stage):
+    lake.emulator.configure(faults=STALL | {"operations": [stage]})
+    (mount.files / "report.csv").write_bytes(b"edited")
+    eventually(lambda: lake.emulator.stats()["faults"])
+    mount.kill()
+    lake.emulator.configure(faults={})
+    lake.emulator.reset()
+
+    mount.start(write_mode="sandbox").api.flush()
+    assert len(mount.api.status()["pending_uploads"]) == 1
+    assert mount.stop() == 0
+    assert lake.emulator.changes() == []
+
+    mount.start(write_mode="writethrough").api.flush()
+    assert snapshot(lake.files) == {"report.csv": b"edited"}
+
+
+def test_a_reader_of_onelake_never_sees_a_partial_file(lake, mount):
+    new = noise(20 * MIB)
+    (lake.folder / "new").write_bytes(new)
+    lake.emulator.configure(link={"latency_ms": 20})
+    seen = set()
+    with ThreadPoolExecutor() as pool:
+        copy = pool.submit(run, "dd", "bs=1M", f"of={mount.files}/report.csv", f"if={lake.folder}/new", "conv=fsync")
+        while not copy.done():
+            seen.add((lake.files / "report.csv").stat().st_size)
+        copy.result()
+    assert seen <= {len(b"original"), len(new)}
+    assert snapshot(lake.files) == {"report.csv": new}
+
+
+def test_a_shell_redirection_shows_on_onelake_only_when_it_is_complete(lake, mount):
+    script = 'exec >"$0"; echo one; /bin/echo two; echo ready >&2; read _; echo three'
+    with subprocess.Popen(
+        ["sh", "-c", script, mount.files / "report.csv"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as shell:
+        assert shell.stderr.readline() == b"ready\n"
+        mount.api.flush()
+        during = (lake.files / "report.csv").read_bytes()
+    mount.api.flush()
+    assert (during, (lake.files / "report.csv").read_bytes()) == (b"original", b"one\ntwo\nthree\n")
+
+
+@pytest.mark.parametrize("name", ["report.csv", "new.csv"])
+def test_a_change_made_meanwhile_keeps_both_versions_and_is_reported(lake, mount, name):
+    with open(mount.files / name, "wb") as ours:
+        ours.write(b"ours")
+        (lake.files / name).write_bytes(b"theirs")
+    with refused("conflict", saying=name):
+        mount.api.flush()
+    assert (lake.files / name).read_bytes() == b"theirs"
+    assert conflict_copies(lake) == [b"ours"]
+    assert snapshot(mount.files) == snapshot(lake.files)
+    mount.api.flush()
+
+
+@pytest.mark.parametrize("action", ["unlink", "replace", "rmtree"])
+def test_a_change_that_was_not_seen_is_not_destroyed(lake, mount, action):
+    write_tree(mount.files, {"folder/report.csv": b"seen", "folder/.tmp": b"ours"})
+    mount.api.flush()
+    folder = mount.files / "folder"
+    assert len(snapshot(folder)) == 2
+    (lake.files / "folder/report.csv").write_bytes(b"theirs")
+    actions = {
+        "unlink": (folder / "report.csv").unlink,
+        "replace": lambda: (folder / ".tmp").replace(folder / "report.csv"),
+        "rmtree": lambda: shutil.rmtree(folder),
+    }
+    try:
+        actions[action]()
+    except OSError as error:
+        assert error.errno in (errno.ESTALE, errno.EIO, errno.EBUSY)
+    assert b"theirs" in snapshot(lake.files).values()
+
+
+def test_saving_again_and_again_is_no_conflict(lake, mount):
+    lake.emulator.configure(link={"latency_ms": 5})
+    for n in range(30):
+        with open(mount.files / "report.csv", "ab") as log:
+            log.write(b"%d," % n)
+    mount.api.flush()
+    assert snapshot(lake.files) == {"report.csv": b"original" + b"".join(b"%d," % n for n in range(30))}
+
+
+@pytest.mark.parametrize("operation", ["create", "append", "flush", "rename", "delete", "mkdir"])
+def test_a_lost_reply_is_not_mistaken_for_a_conflict(lake, mount, operation):
+    steps = [
+        lambda: (mount.files / "new").write_bytes(b"new"),
+        lambda: (mount.files / "report.csv").write_bytes(noise(20 * MIB)),
+        (mount.files / "folder").mkdir,
+        lambda: (mount.files / "new").rename(mount.files / "folder/moved"),
+        lambda: (mount.files / "folder").rename(mount.files / "renamed"),
+        (mount.files / "renamed/moved").unlink,
+        (mount.files / "renamed").rmdir,
+    ]
+    lake.emulator.configure(empty_pages=False)
+    for step in steps:
+        lake.emulator.configure(faults={"rate": 1, "kinds": ["lost_reply"], "operations": [operation], "limit": 1})
+        step()
+        mount.api.flush()
+    assert lake.emulator.stats()["faults"] > 0
+    assert snapshot(lake.files, folders=True) == {"report.csv": noise(20 * MIB)}
+
+
+def commit_by_link(mount):
+    (mount.tables / LOG / "staged#1").write_bytes(b"ours")
+    os.link(mount.tables / LOG / "staged#1", mount.tables / COMMIT_1)
+
+
+def commit_by_rename(mount):
+    (mount.tables / LOG / "staged#1").write_bytes(b"ours")
+    os.rename(mount.tables / LOG / "staged#1", mount.tables / COMMIT_1)
+
+
+def commit_through_api(mount):
+    mount.api.put(f"Tables/{LOG}/staged#1", b"ours", mode="new")
+    try:
+        mount.api.move(f"Tables/{LOG}/staged#1", f"Tables/{COMMIT_1}")
+    except ApiError as error:
+        raise OSError(errno.EEXIST if error.kind == "exists" else errno.EIO, str(error)) from error
+
+
+COMMITS = [commit_by_link, commit_by_rename, commit_through_api]
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_a_delta_commit_is_a_synchronous_conditional_rename_after_its_data(lake, mount, commit):
+    faults = {"rate": 1, "kinds": ["lost_reply"], "path_contains": COMMIT_1, "operations": ["rename"], "limit": 1}
+    lake.emulator.configure(faults=faults, link={"latency_ms": 10})
+    (mount.tables / "t/part.parquet").write_bytes(noise(MIB))
+    commit(mount)
+    assert (lake.tables / COMMIT_1).read_bytes() == b"ours"
+    changes = lake.emulator.changes()
+    sent = [change for change in changes if change["path"].endswith(COMMIT_1)]
+    assert {(change["operation"], change["if_none_match"]) for change in sent} == {("rename", "*")}
+    assert any(change["path"].endswith("t/part.parquet") for change in changes[: changes.index(sent[0])])
+
+
+@pytest.mark.parametrize("commit", COMMITS)
+def test_a_delta_commit_that_loses_the_race_fails_and_leaves_no_copy(lake, mount, commit):
+    lake.emulator.configure(faults=STALL | {"operations": ["rename"], "path_contains": COMMIT_1})
+    with ThreadPoolExecutor() as pool:
+        ours = pool.submit(commit, mount)
+        eventually(lambda: lake.emulator.stats()["faults"])
+        (lake.tables / COMMIT_1).write_bytes(b"them")
+        lake.emulator.configure(faults={})
+    with fails_with(errno.EEXIST):
+        ours.result()
+    mount.api.flush()
+    assert (mount.tables / COMMIT_1).read_bytes() == b"them"
+    assert set(snapshot(lake.tables)) <= {COMMIT_0, COMMIT_1, f"{LOG}/staged#1"}
+
+
+def test_a_delta_log_is_never_stale(lake, mount):
+    assert os.listdir(mount.tables / LOG) == [os.path.basename(COMMIT_0)]
+    assert not (mount.tables / COMMIT_1).exists()
+    assert os.listdir(mount.tables / "t") == ["_delta_log"]
+    assert not (mount.tables / "t/part.parquet").exists()
+    write_tree(lake.tables, {COMMIT_1: b"theirs", "t/part.parquet": b"rows"})
+    assert len(os.listdir(mount.tables / LOG)) == 2
+    assert (mount.tables / COMMIT_1).read_bytes() == b"theirs"
+    assert (mount.tables / "t/part.parquet").read_bytes() == b"rows"
+
+
+@pytest.fixture(params=["Analytics/Gold.Lakehouse/Files/target", ".account/other.dfs.core.windows.net/raw/target"])
+def shortcut_target(request, lake):
+    target = lake.emulator.root / request.param
+    write_tree(target, {"a": b"a", "sub/b": b"b"})
+    (target / "empty").mkdir()
+    (lake.files / "parent").mkdir()
+    (lake.files / "parent/shortcut").symlink_to(target)
+    before = snapshot(target, folders=True)
+    yield target
+    assert snapshot(target, folders=True) == before
+
+
+def test_rm_never_empties_the_target_of_a_shortcut(lake, shortcut_target, mount):
+    shortcut = mount.files / "parent/shortcut"
+    assert snapshot(shortcut) == snapshot(shortcut_target)
+    for remove in ((shortcut / "a").unlink, (shortcut / "sub/b").unlink, (shortcut / "empty").rmdir):
+        with fails_with(errno.EPERM):
+            remove()
+    subprocess.run(["rm", "-rf", mount.files / "parent"], capture_output=True)
+    assert (shortcut_target / "a").exists()
+
+
+@pytest.mark.parametrize("through", ["mount", "api", "api on its parent"])
+def test_removing_a_shortcut_removes_only_the_link(lake, shortcut_target, mount, through):
+    if through == "mount":
+        run("rm", "-d", mount.files / "parent/shortcut")
+    else:
+        mount.api.delete(path="Files/parent/shortcut" if through == "api" else "Files/parent", recursive=True)
+    assert not os.path.lexists(lake.files / "parent/shortcut")
+    assert not os.path.lexists(mount.files / "parent/shortcut")
+
+
+def test_every_change_is_in_the_audit_log(lake, mount):
+    (mount.files / "written").write_bytes(b"x")
+    (mount.files / "made").mkdir()
+    (mount.files / "written").rename(mount.files / "moved")
+    (mount.files / "report.csv").unlink()
+    mount.restart().api.put("Files/later", b"x")
+    entries = [json.dumps(json.loads(line)) for line in mount.audit()]
+    for name in ("written", "made", "moved", "report.csv", "later"):
+        assert any(f"Files/{name}" in entry for entry in entries), name
+
+
+def test_edits_made_earlier_in_the_sandbox_are_neither_shown_nor_sent(lake):
+    write_tree(lake.files, {"edited": b"original", "deleted": b"original"})
+    mount = lake.mount()
+    write_tree(mount.files, {"edited": b"sandbox", "added": b"sandbox"})
+    (mount.files / "deleted").unlink()
+    mount.restart(write_mode="writethrough").api.flush()
+    assert snapshot(mount.files) == {"edited": b"original", "deleted": b"original"}
+    mount.restart(write_mode="sandbox")
+    assert snapshot(mount.files) == {"edited": b"sandbox", "added": b"sandbox"}
+    assert lake.emulator.changes() == []
