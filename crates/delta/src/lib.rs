@@ -1,1 +1,17 @@
-//! Delta table metadata, read through the mirror.
+//! Delta table metadata, read through the mirror and without Spark.
+//!
+//! Only a table's log is read, so nothing here costs more for a table with more rows.
+
+mod describe;
+mod diff;
+mod history;
+mod locate;
+mod log;
+mod schema;
+mod store;
+
+pub use describe::{Description, Outline, columns, describe};
+pub use diff::{Diff, TableDiff, diff};
+pub use history::Commit;
+pub use locate::{Located, locate};
+pub use schema::Column;
