@@ -126,7 +126,7 @@ final class LakehouseCatalog extends InMemoryCatalog {
 
   @Override
   public List<String> listDatabases(String pattern) {
-    return StringUtils.filterPattern(listDatabases(), pattern).toList();
+    return Scala.toList(StringUtils.filterPattern(listDatabases(), pattern));
   }
 
   @Override
@@ -248,12 +248,12 @@ final class LakehouseCatalog extends InMemoryCatalog {
   /** The inherited method would call {@link #listTables(String)} with the lock held. */
   @Override
   public List<String> listTables(String db, String pattern) {
-    return StringUtils.filterPattern(listTables(db), pattern).toList();
+    return Scala.toList(StringUtils.filterPattern(listTables(db), pattern));
   }
 
   @Override
   public List<String> listViews(String db, String pattern) {
-    return super.listViews(key(db), pattern).toList();
+    return Scala.toList(super.listViews(key(db), pattern));
   }
 
   @Override

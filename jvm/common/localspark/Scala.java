@@ -25,6 +25,11 @@ final class Scala {
     return list;
   }
 
+  /** To the Eclipse compiler, a sequence's own {@code toList} is ambiguous in Scala 2.13. */
+  static <T> scala.collection.immutable.List<T> toList(scala.collection.Iterable<T> items) {
+    return toScala(toJava(items));
+  }
+
   /** Throws a checked exception from a method that Scala declared without any, as Scala itself would. */
   @SuppressWarnings("unchecked")
   static <E extends Throwable> RuntimeException raise(Throwable failure) throws E {
