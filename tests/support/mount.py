@@ -221,8 +221,8 @@ class Mount:
         if self.process:
             self.kill()
         detach(self.path)
-        with suppress(FileNotFoundError):
-            # pytest shows this if the test failed.
+        # pytest shows this if the test failed.
+        if "PYTEST_CURRENT_TEST" in os.environ and (self.sandbox / "daemon.log").exists():
             print(f"--- {self.sandbox}/daemon.log\n{self.log()[-3000:]}")
 
 
@@ -235,7 +235,7 @@ class Lake:
         self.workspace = emulator.root / "Analytics"
         self.files, self.tables = self.workspace / "Sales.Lakehouse/Files", self.workspace / "Sales.Lakehouse/Tables"
         for path in (self.files, self.tables, self.workspace / "Gold.Lakehouse/Files"):
-            path.mkdir(parents=True)
+            path.mkdir(parents=True, exist_ok=True)
 
     def env(self, env=None, **settings):
         """`write_mode="readonly"` sets LOCAL_SPARK_WRITE_MODE, `env` holds other variables, and None unsets."""
