@@ -53,7 +53,8 @@ abstract class LakehouseParser implements ParserInterface {
     LogicalPlan plan;
     try {
       plan = parse.apply(sql);
-    } catch (ParseException refused) {
+    } catch (Exception refused) {
+      // Not only ParseException: Delta 4 fails with an internal error as it refuses a four-part name.
       String rewritten = FabricSyntax.withFoldedNames(FabricSyntax.withoutVorder(sql), names);
       if (rewritten.equals(sql)) {
         throw refused;
