@@ -9,7 +9,8 @@ from pathlib import Path
 from local_spark_mcp.spark import SparkOptions, warm
 
 here = Path(__file__).parent
-class_path = warm(SparkOptions(state_root=sys.argv[1]) if sys.argv[1:] else SparkOptions())["class_path"]
+options = SparkOptions(state_root=sys.argv[1]) if sys.argv[1:] else SparkOptions()
+class_path = warm(options, archive=False)["class_path"]
 sources = [*here.glob("common/*/*.java"), *here.glob(f"spark{version('pyspark').split('.')[0]}/*/*.java")]
 # The two warnings left out are about Spark's jars. Java 8 is the oldest that a profile runs on.
 checks = ["-Xlint:all,-path,-classfile,-options", "-Werror", "--release", "8", "-proc:none"]

@@ -1,7 +1,7 @@
 //! The start-up archive (AppCDS): Spark's classes, parsed and verified once, which later JVMs map into memory.
 //!
-//! A JVM that has no archive lists the classes that it loads, which costs it next to nothing. The archive is made
-//! from that list in the background, so no start and no exit waits for it.
+//! One JVM does typical Delta work and lists the classes that it loads, and a second archives them. Both run in the
+//! background, so no start and no exit waits for them, and each step is kept if the session ends before the next.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,62 +17,72 @@ use crate::{Result, at, cache};
 const OLDEST_JAVA: u32 = 11;
 /// Each takes about 200 MB. Four cover both profiles in two environments.
 const KEPT: usize = 4;
+const EXTENSION: &str = "jsa";
 
 /// All that is needed to make an archive.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Recipe {
-    java: PathBuf,
-    class_path: String,
+    pub java: PathBuf,
+    /// Spark's and Delta's. A JVM can use the archive if its class path starts with them.
+    pub jars: Vec<PathBuf>,
+    /// The jar that holds the training program.
+    pub own_jar: PathBuf,
+    /// For the training JVM, with Spark's confs as system properties.
+    pub options: Vec<String>,
     pub archive: PathBuf,
-    /// Where the running JVM lists its classes.
-    pub class_list: PathBuf,
 }
 
-/// The JVM option that uses the archive for `jars`, or else the one that records for it, with the recipe.
-pub fn option(
-    java: &Java,
-    jars: &[PathBuf],
-    folder: &Path,
-    scratch: &Path,
-) -> Result<(Option<String>, Option<Recipe>)> {
-    if java.major < OLDEST_JAVA {
-        return Ok((None, None));
-    }
+/// Where in `folder` the archive for `jars` belongs, if this Java can have one.
+pub fn path(java: &Java, jars: &[PathBuf], folder: &Path) -> Option<PathBuf> {
     // The JVM ignores an archive once it or a jar has another path, size or time.
     let stamp =
         |file: &PathBuf| format!("{file:?} {:?}", fs::metadata(file).map(|m| (m.len(), m.modified().ok())).ok());
     let inputs = jars.iter().chain([&java.program()]).map(stamp).chain([java.version.clone()]).collect::<Vec<_>>();
-    let archive = folder.join(cache::name("spark", inputs, "jsa"));
-    if archive.exists() {
-        return Ok((Some(format!("-XX:SharedArchiveFile={}", archive.display())), None));
-    }
-    let class_list = scratch.join("classes.txt");
-    let record = format!("-XX:DumpLoadedClassList={}", class_list.display());
-    Ok((Some(record), Some(Recipe { java: java.program(), class_path: java::class_path(jars)?, archive, class_list })))
+    (java.major >= OLDEST_JAVA).then(|| folder.join(cache::name("spark", inputs, EXTENSION)))
 }
 
-/// Makes the archive from the classes listed so far, at the lowest priority.
-pub fn dump(recipe: &Recipe) -> Result<()> {
+/// Makes the archive, at the lowest priority.
+pub fn make(recipe: &Recipe) -> Result<()> {
+    let class_list = recipe.archive.with_extension("classes");
     cache::ensure(&recipe.archive, |part| {
+        cache::ensure(&class_list, |part| train(recipe, part))?;
         prune(&recipe.archive);
-        // The JVM is still writing, perhaps in the middle of a line.
-        let listed = fs::read_to_string(&recipe.class_list).map_err(at(&recipe.class_list))?;
-        let whole_lines = recipe.class_list.with_extension("final");
-        fs::write(&whole_lines, listed.rsplit_once('\n').unwrap_or_default().0).map_err(at(&whole_lines))?;
-        let mut command = Command::new(&recipe.java);
-        command.args(["-Xshare:dump", "-Xmx1g", "-cp", &recipe.class_path]);
-        command.arg(format!("-XX:SharedClassListFile={}", whole_lines.display()));
+        let mut command = background_java(recipe, &recipe.jars)?;
+        command.arg("-Xshare:dump").arg(format!("-XX:SharedClassListFile={}", class_list.display()));
         command.arg(format!("-XX:SharedArchiveFile={}", part.display()));
-        keep_in_background(&mut command);
         java::run(&mut command, "make the start-up archive")
-    })
+    })?;
+    let _ = fs::remove_file(class_list);
+    Ok(())
 }
 
-/// Leaves room for one more archive, by removing the least recently used and any that were left half made.
+fn train(recipe: &Recipe, class_list: &Path) -> Result<()> {
+    // One fixed name, so that what a killed run left is removed by the next.
+    let folder = recipe.archive.with_extension("work");
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).map_err(at(&folder))?;
+    let mut command = background_java(recipe, &[&recipe.jars[..], std::slice::from_ref(&recipe.own_jar)].concat())?;
+    command.current_dir(&folder).env("SPARK_LOCAL_IP", "127.0.0.1").args(&recipe.options);
+    command.arg(format!("-Djava.io.tmpdir={}", folder.display()));
+    command.arg(format!("-XX:DumpLoadedClassList={}", class_list.display()));
+    let trained = java::run(command.args(["-XX:TieredStopAtLevel=1", "localspark.Training"]), "train for start-up");
+    let _ = fs::remove_dir_all(&folder);
+    trained
+}
+
+fn background_java(recipe: &Recipe, jars: &[PathBuf]) -> Result<Command> {
+    let mut command = Command::new(&recipe.java);
+    // Not an option: it is longer than a command line may be on Windows.
+    command.env("CLASSPATH", java::class_path(jars)?).arg("-Xmx1g");
+    keep_in_background(&mut command);
+    Ok(command)
+}
+
+/// Leaves room for one more archive, by removing the least recently used.
 fn prune(archive: &Path) {
     let entries = archive.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
     let mut files: Vec<_> = entries
-        .filter(|entry| entry.path().extension().is_some_and(|extension| extension != "lock"))
+        .filter(|entry| entry.path().extension().is_some_and(|extension| extension == EXTENSION))
         .map(|entry| (entry.metadata().and_then(|m| m.accessed()).unwrap_or(SystemTime::UNIX_EPOCH), entry.path()))
         .collect();
     files.sort();

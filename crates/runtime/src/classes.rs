@@ -26,7 +26,7 @@ type Sources = &'static [(&'static str, &'static str)];
 const COMMON: Sources = sources!("common":
     Callers Connection DaemonException Database DefaultFileSystem FabricSyntax Lakehouse LakehouseCatalog LakehouseExtension
     LakehouseParser MirrorFileSystem MirrorFs MirrorInput MirrorLogStore MirrorOutput Names
-    PlanFolder Scala Sessions TableLocations Trees
+    PlanFolder Scala Sessions TableLocations Training Trees
 );
 const SPARK_3: Sources = sources!("spark3": SparkVersion);
 const SPARK_4: Sources = sources!("spark4": SparkVersion);
@@ -63,7 +63,7 @@ pub fn build(
     Ok(jar)
 }
 
-/// A start-up archive takes classes only from jars.
+/// A JVM refuses its start-up archive if a folder of classes is on its class path.
 fn pack(classes: &Path, jar: &Path) -> io::Result<()> {
     let mut writer = ZipWriter::new(File::create(jar)?);
     for class in fs::read_dir(classes)? {

@@ -132,8 +132,15 @@ pub fn prepare(request: &Request) -> Result<Launch> {
         jars.push(artifact.fetch(&downloads, central)?);
     }
     let compiler = || profile.compiler.fetch(&downloads, central);
-    jars.push(classes::build(profile, java, &jars, &folder.join("classes"), compiler)?);
-    let (archive_option, archive_recipe) = archive::option(java, &jars, &folder.join("archives"), &request.scratch)?;
+    let own_jar = classes::build(profile, java, &jars, &folder.join("classes"), compiler)?;
+    let archive = archive::path(java, &jars, &folder.join("archives"));
+    let archive_recipe = archive.clone().filter(|archive| !archive.exists()).map(|archive| archive::Recipe {
+        java: java.program(),
+        jars: jars.clone(),
+        own_jar: own_jar.clone(),
+        options: training_options(profile, java),
+        archive,
+    });
 
     let ivy_dir = folder.join("ivy");
     let repositories = request.listed("spark.jars.repositories");
@@ -141,11 +148,13 @@ pub fn prepare(request: &Request) -> Result<Launch> {
     let packages = [request.extra_packages.clone(), request.listed("spark.jars.packages")].concat();
     let user_jars = [request.own_jars()?, resolver.resolve(&packages)?].concat();
     // After the archived jars, which must be the start of the class path.
-    jars.extend(user_jars.iter().cloned());
+    jars.extend([own_jar].into_iter().chain(user_jars.iter().cloned()));
     jars.extend(request.extra_configs.get("spark.driver.extraClassPath").into_iter().flat_map(std::env::split_paths));
 
     let mut command = vec![java.program().display().to_string(), format!("-Xmx{heap}")];
-    command.extend(jvm_options(java, &request.scratch)?.into_iter().chain(archive_option));
+    command.extend(scratch_options(&request.scratch)?.into_iter().chain(jvm_options(java)));
+    let ready_archive = archive.filter(|_| archive_recipe.is_none());
+    command.extend(ready_archive.map(|archive| format!("-XX:SharedArchiveFile={}", archive.display())));
     let (class_path, confs) = (java::class_path(&jars)?, request.confs(profile, heap));
     Ok(Launch { checked, command, class_path, confs, user_jars, ivy_dir, archive_recipe })
 }
@@ -158,12 +167,29 @@ fn spark_jars(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(jars)
 }
 
-fn jvm_options(java: &Java, scratch: &Path) -> Result<Vec<String>> {
+fn scratch_options(scratch: &Path) -> Result<[String; 2]> {
     let log_settings = scratch.join("log4j2.properties");
     fs::write(&log_settings, LOG_SETTINGS).map_err(at(&log_settings))?;
-    let mut options = vec![
+    Ok([
         format!("-Djava.io.tmpdir={}", scratch.display()),
         format!("-Dlog4j2.configurationFile={}", log_settings.display()),
+    ])
+}
+
+/// The profile's Spark on a local folder: none of the user's settings, and no lakehouse.
+fn training_options(profile: &Profile, java: &Java) -> Vec<String> {
+    let mut confs = profile.confs();
+    confs.extend(LOCAL_CONFS.iter().map(owned).chain(one_machine_confs(1)));
+    confs.insert("spark.master".into(), "local[1]".into());
+    confs.iter().map(|(key, value)| format!("-D{key}={value}")).chain(jvm_options(java)).collect()
+}
+
+fn owned(&(key, value): &(&str, &str)) -> (String, String) {
+    (key.to_owned(), value.to_owned())
+}
+
+fn jvm_options(java: &Java) -> Vec<String> {
+    let mut options = vec![
         // As on Fabric, whatever this machine's settings are.
         "-Dfile.encoding=UTF-8".to_owned(),
         "-Duser.timezone=UTC".to_owned(),
@@ -175,7 +201,7 @@ fn jvm_options(java: &Java, scratch: &Path) -> Result<Vec<String>> {
         let open = |package| format!("--add-opens=java.base/{package}=ALL-UNNAMED");
         options.extend(OPENED_PACKAGES.split_whitespace().map(open));
     }
-    Ok(options)
+    options
 }
 
 impl Request {
@@ -208,7 +234,6 @@ impl Request {
     }
 
     fn confs(&self, profile: &Profile, heap: String) -> BTreeMap<String, String> {
-        let owned = |&(key, value): &(&str, &str)| (key.to_owned(), value.to_owned());
         let mut confs = profile.confs();
         confs.extend(LOCAL_CONFS.iter().map(owned));
         confs.insert("spark.master".into(), self.master.clone());

@@ -54,7 +54,7 @@ pub fn call(name: &str, params: Value) -> Result<Value, Error> {
         "profiles" => to_value(profile::PROFILES)?,
         "check" => to_value(launch::check(&from_value(params)?)?)?,
         "prepare" => to_value(launch::prepare(&from_value(params)?)?)?,
-        "archive" => to_value(archive::dump(&from_value(params)?)?)?,
+        "archive" => to_value(archive::make(&from_value(params)?)?)?,
         _ => return Err(Error::UnknownCall(name.to_owned())),
     })
 }

@@ -23,10 +23,12 @@ def start(options: SparkOptions, daemon: Daemon) -> Engine:
     """Starts the JVM and a Spark session in the daemon's default lakehouse."""
     jvm = Jvm(options)
     try:
-        return Engine(options, daemon, jvm)
+        engine = Engine(options, daemon, jvm)
     except BaseException:
         jvm.stop()
         raise
+    jvm.speed_up_later_starts()
+    return engine
 
 
 class Engine:

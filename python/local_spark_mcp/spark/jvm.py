@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,6 @@ FOREIGN_VARIABLES = ("SPARK_HOME", "SPARK_CONF_DIR", "SPARK_REMOTE", "HADOOP_CON
 EXIT_SECONDS = 5
 # A JVM that cannot start says why in its last few lines.
 SHOWN_LOG_LINES = 15
-# The start-up archive is made once a Delta table has been read and class loading has paused for this long.
-ARCHIVE_MARKER = b"org/apache/spark/sql/delta/stats/PreparedDeltaFileIndex"
-ARCHIVE_PAUSE_SECONDS = 5
 
 
 class Jvm:
@@ -39,8 +37,6 @@ class Jvm:
         except BaseException:
             shutil.rmtree(self.scratch, ignore_errors=True)
             raise
-        if self.launch["archive_recipe"]:
-            threading.Thread(target=self._archive_classes, name="spark-archive", daemon=True).start()
 
     def _spawn(self, options: SparkOptions) -> subprocess.Popen[bytes]:
         for name in FOREIGN_VARIABLES:
@@ -100,19 +96,15 @@ class Jvm:
             self.process.wait()
         shutil.rmtree(self.scratch, ignore_errors=True)
 
-    def _archive_classes(self) -> None:
-        recipe = self.launch["archive_recipe"]
-        class_list, size, marked = Path(recipe["class_list"]), 0, False
+    def speed_up_later_starts(self) -> None:
+        """Makes the start-up archive in the background, if there is none."""
+        if self.launch["archive_recipe"]:
+            threading.Thread(target=self._make_archive, name="spark-archive", daemon=True).start()
+
+    def _make_archive(self) -> None:
         try:
-            while True:
-                time.sleep(ARCHIVE_PAUSE_SECONDS)
-                earlier, size = size, class_list.stat().st_size
-                if marked and size == earlier:
-                    runtime.call("archive", **recipe)
-                    return
-                marked = marked or (size != earlier and ARCHIVE_MARKER in class_list.read_bytes())
-        except (OSError, SetupError) as error:
+            runtime.call("archive", **self.launch["archive_recipe"])
+        except SetupError as error:
             # Without an archive Spark starts more slowly, and the next session tries again.
-            if self.process.poll() is None:
-                with self.log_file.open("a") as log:
-                    print(error, file=log)
+            with suppress(OSError), self.log_file.open("a") as log:
+                print(error, file=log)

@@ -48,10 +48,12 @@ def check(options: SparkOptions) -> dict[str, Any]:
     return dict(call("check", **_environment(options)))
 
 
-def warm(options: SparkOptions) -> dict[str, Any]:
-    """Fetches and compiles all that Spark needs, so that it can later start offline."""
+def warm(options: SparkOptions, archive: bool = True) -> dict[str, Any]:
+    """Fetches and compiles all that Spark needs, so that it can later start offline, and with `archive` quickly."""
     with tempfile.TemporaryDirectory() as scratch:
         launch = prepare(options, Path(scratch))
+    if archive and launch["archive_recipe"]:
+        call("archive", **launch["archive_recipe"])
     return {key: launch[key] for key in ("profile", "java_home", "warnings", "ivy_dir", "user_jars", "class_path")}
 
 
