@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal, cast
 
@@ -64,6 +66,25 @@ class Daemon:
         else:
             file = io.BufferedWriter(Draft(self, path, mode))
         return cast(IO[Any], file if "b" in mode else io.TextIOWrapper(file, encoding, errors, newline))
+
+
+@contextmanager
+def own_daemon(settings: dict[str, Any]) -> Iterator[Daemon]:
+    """A daemon for this process, whose environment is meanwhile that of a kernel: without Azure's sign-in."""
+
+    def apply(variables: dict[str, str | None]) -> None:
+        for name, value in variables.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+    process = _native.DaemonProcess(settings)
+    earlier = {name: os.environ.get(name) for name in process.environment}
+    try:
+        apply(process.environment)
+        yield Daemon(process.daemon_file)
+    finally:
+        apply(earlier)
+        process.stop()
 
 
 class Reader(io.RawIOBase):

@@ -2,6 +2,7 @@
 
 use std::io::{BufReader, BufWriter};
 use std::net::{Ipv4Addr, TcpStream};
+use std::time::Duration;
 
 use lsm_vfs::frame;
 use parking_lot::Mutex;
@@ -27,8 +28,20 @@ impl Channel {
     }
 
     /// The next request, or `None` once the host has closed the socket.
-    fn receive(&self, py: Python<'_>) -> PyResult<Option<Json>> {
-        let frame = py.detach(|| frame::read(&mut *self.reader.lock(), frame::MAX_BYTES))?;
+    ///
+    /// With `exit_after`, the process then ends after that many seconds, even if native code holds the GIL.
+    fn receive(&self, py: Python<'_>, exit_after: Option<f64>) -> PyResult<Option<Json>> {
+        let frame = py.detach(|| {
+            let frame = frame::read(&mut *self.reader.lock(), frame::MAX_BYTES);
+            if let Some(seconds) = exit_after.filter(|_| !matches!(frame, Ok(Some(_)))) {
+                std::thread::spawn(move || {
+                    std::thread::sleep(Duration::from_secs_f64(seconds));
+                    // SAFETY: `_exit` has no precondition, and runs no exit handler that the stuck code could block.
+                    unsafe { libc::_exit(1) }
+                });
+            }
+            frame
+        })?;
         Ok(frame.map(|frame| Json(frame.json)))
     }
 

@@ -1,0 +1,147 @@
+"""Rows of a Spark, pandas, polars or Arrow table, as JSON or as Arrow."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import importlib
+import math
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from .scope import Json
+
+# Spark writes these itself: Python would lose the session's time zone, or has no such type.
+_AS_TEXT = ("timestamp", "date", "time", "interval", "variant")
+
+
+def is_a(value: object, module: str, name: str) -> bool:
+    """`isinstance`, without importing the module, and without loading a stand-in."""
+    return module in sys.modules and issubclass(type(value), getattr(sys.modules[module], name, ()))
+
+
+def is_spark(value: object) -> bool:
+    return is_a(value, "pyspark.sql", "DataFrame")
+
+
+def as_frame(value: Any, limit: int) -> Any:
+    """A Spark or pandas frame with at least the first `limit + 1` rows of `value`, or None if it is not a table."""
+    if is_spark(value) or is_a(value, "pandas", "DataFrame"):
+        return value
+    if is_a(value, "pandas", "Series"):
+        return value.to_frame()
+    if is_a(value, "pyspark.pandas", "DataFrame"):
+        return value.to_spark()
+    if is_a(value, "polars", "LazyFrame"):
+        value = value.head(limit + 1).collect()
+    if is_a(value, "polars", "DataFrame"):
+        value = value.head(limit + 1).to_arrow()
+    if is_a(value, "duckdb", "DuckDBPyRelation"):
+        value = importlib.import_module("pyarrow").table(value.limit(limit + 1).arrow())
+    if is_a(value, "pyarrow", "Table"):
+        return value.slice(0, limit + 1).to_pandas(types_mapper=importlib.import_module("pandas").ArrowDtype)
+    if type(value) is list and value and all(is_a(item, "pyspark.sql", "Row") for item in value[: limit + 1]):
+        columns = getattr(value[0], "__fields__", None)
+        return importlib.import_module("pandas").DataFrame(value[: limit + 1], columns=columns, dtype=object)
+    return None
+
+
+def to_rows(frame: Any, limit: int, exact: bool) -> Json:
+    """`columns`, `types`, `rows` and `truncated`. Decimals are text if `exact`, and floats otherwise."""
+    if is_spark(frame):
+        columns, types = frame.columns, [kind for _, kind in frame.dtypes]
+        rows = _collect(frame.limit(limit + 1), types, exact) if columns else []
+    else:
+        frame = _with_index(frame.head(limit + 1))
+        columns, types = [str(name) for name in frame.columns], [str(kind) for kind in frame.dtypes]
+        rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    values = [[plain(value, exact) for value in row] for row in rows[:limit]]
+    return {"columns": columns, "types": types, "rows": values, "truncated": len(rows) > limit}
+
+
+def _collect(frame: Any, types: list[str], exact: bool) -> list[Any]:
+    if not any(kind.startswith(_AS_TEXT) for kind in types):
+        return list(frame.collect())
+
+    def column(index: int, kind: str) -> str:
+        text = f"CAST(c{index} AS STRING)"
+        if kind.startswith("timestamp") and not exact:
+            return f"replace({text}, ' ', 'T')"
+        return text if kind.startswith(_AS_TEXT) else f"c{index}"
+
+    # By position, since names may repeat.
+    numbered = frame.toDF(*(f"c{index}" for index in range(len(types))))
+    return list(numbered.selectExpr(*(column(*each) for each in enumerate(types))).collect())
+
+
+def _with_index(frame: Any) -> Any:
+    """An index is data if it is named or is not row numbers."""
+    is_data = any(frame.index.names) or (frame.index.dtype.kind not in "iu" and len(frame) > 0)
+    return frame.reset_index(allow_duplicates=True) if is_data else frame
+
+
+def plain(value: Any, exact: bool) -> Any:
+    """A value that JSON can hold."""
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"nan": "NaN", "inf": "Infinity"}.get(str(float(value)), "-Infinity")
+    if isinstance(value, decimal.Decimal):
+        return format(value, "f") if exact else plain(float(value), exact)
+    if isinstance(value, bytes | bytearray):
+        return value.hex()
+    if isinstance(value, datetime.date | datetime.time):
+        return str(value) if exact else value.isoformat()
+    if hasattr(value, "__fields__"):
+        value = dict(zip(value.__fields__, value, strict=False))
+    if isinstance(value, dict):
+        return {str(plain(key, exact)): plain(inner, exact) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(inner, exact) for inner in value]
+    return plain(value.tolist(), exact) if hasattr(value, "tolist") else str(value)
+
+
+def to_arrow(frame: Any, limit: int) -> tuple[Json, bytes]:
+    """The first rows as an Arrow IPC stream, and what the worker protocol says about it."""
+    import pyarrow as pa
+
+    if is_spark(frame):
+        batches = [batch for _, batch in spark_batches(frame.limit(limit + 1))]
+        table = pa.Table.from_batches(batches, arrow_schema(frame))
+    else:
+        table = pa.Table.from_pandas(_with_index(frame.head(limit + 1)), preserve_index=False)
+    blob = ipc_stream(table.slice(0, limit))
+    counts = {"row_count": min(table.num_rows, limit), "truncated": table.num_rows > limit, "limit": limit}
+    return {"columns": table.column_names, **counts, "arrow_bytes": len(blob)}, blob
+
+
+def ipc_stream(rows: Any) -> bytes:
+    import pyarrow as pa
+
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as writer:
+        writer.write(rows)
+    return bytes(sink.getvalue())
+
+
+def arrow_schema(frame: Any) -> Any:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    return to_arrow_schema(frame.schema)
+
+
+def spark_batches(frame: Any) -> Iterator[tuple[int, Any]]:
+    """Each partition's number and record batches, in order. The JVM makes them, and holds one partition at a time."""
+    import pyarrow as pa
+    from pyspark.serializers import NoOpSerializer
+
+    # PySpark 4 moved it.
+    homes = (importlib.import_module(name) for name in ("pyspark.util", "pyspark.rdd"))
+    load = next(home._load_from_socket for home in homes if hasattr(home, "_load_from_socket"))
+    context, schema = frame.sparkSession.sparkContext, arrow_schema(frame)
+    batches = frame._jdf.toArrowBatchRdd().toJavaRDD()
+    for partition in range(batches.getNumPartitions()):
+        served = context._jvm.PythonRDD.runJob(context._jsc.sc(), batches, [partition])
+        for message in load(served, NoOpSerializer()):
+            yield partition, pa.ipc.read_record_batch(pa.py_buffer(message), schema)

@@ -1,0 +1,97 @@
+"""Finds notebooks and variable libraries: in the Git export if there is one, else in the workspace."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from local_spark_mcp import _native
+
+from .scope import Json
+
+if TYPE_CHECKING:
+    from .core import Kernel
+
+
+@dataclass
+class Notebook:
+    name: str
+    id: str | None
+    # None for one that was fetched from the workspace.
+    path: str | None
+    cells: list[Json]
+    lakehouse: Json | None
+    python_only: bool
+    warnings: list[str]
+
+    @property
+    def resources(self) -> Path | None:
+        """The folder that holds its `builtin`, as Git integration writes it."""
+        folder = Path(self.path).parent / "Resources" if self.path else None
+        return folder if folder and (folder / "builtin").is_dir() else None
+
+
+def notebook(kernel: Kernel, reference: str, beside: Notebook | None = None, workspace: str | None = None) -> Notebook:
+    """By path, else by display name. `beside` is the notebook that asks for it."""
+    root = kernel.settings["notebooks"]["root"]
+    own = kernel.sandbox["workspace"]
+    if workspace and workspace.lower() not in (own["id"], own["name"].lower()):
+        return _fetch(kernel, reference, workspace)
+    bases = [Path(beside.path).parent] if beside and beside.path else []
+    bases += [kernel.settings["project_dir"], *filter(None, [root])]
+    item = _native.notebook_at(reference, bases)
+    # A folder workspace is laid out as an export is, and local-only mode has nothing to fetch from.
+    root = root or kernel.settings["workspace"]["path"] or (kernel.sandbox["local_only"] and bases[-1])
+    if item is None and not root:
+        return _fetch(kernel, reference, None)
+    item = item or _native.notebook_named(reference, root)
+    return Notebook(**item, **_native.read_notebook(item["path"]))
+
+
+def _fetch(kernel: Kernel, name: str, workspace: str | None) -> Notebook:
+    name = name.lstrip("/")
+    parts = kernel.daemon.call("definition", item=name, kind="Notebook", workspace=workspace)["parts"]
+    for part in parts:
+        if part["path"].endswith((".py", ".sql", ".ipynb", ".scala", ".r")) and "/" not in part["path"]:
+            listed = kernel.daemon.call("items", workspace=workspace)
+            same = (item for item in listed if name.lower() in (item["name"].lower(), item["id"]))
+            item = next((item for item in same if item["kind"] == "Notebook"), {"name": name, "id": None})
+            return Notebook(item["name"], item["id"], None, **_native.parse_notebook(part["text"], part["path"]))
+    raise ValueError(f"the workspace's notebook {name} has no source file")
+
+
+def library(kernel: Kernel, name: str) -> Json:
+    """A variable library's values, under `notebooks.value_set` or else the active set."""
+    chosen = kernel.settings["notebooks"]["value_set"]
+    root = kernel.settings["notebooks"]["root"] or kernel.settings["workspace"]["path"]
+    try:
+        if root:
+            # An export does not record which set is active.
+            return _native.resolve_variables(_native.library_parts(name, root), chosen or _active_set(kernel, name))
+    except FileNotFoundError:
+        if not _has_fabric(kernel):
+            raise
+    found = kernel.daemon.call("definition", item=name, kind="VariableLibrary")
+    return _native.resolve_variables(found["parts"], chosen or found["active_value_set"])
+
+
+def _has_fabric(kernel: Kernel) -> bool:
+    return not (kernel.sandbox["local_only"] or kernel.settings["workspace"]["path"])
+
+
+def _active_set(kernel: Kernel, name: str) -> str | None:
+    try:
+        found = kernel.daemon.call("definition", item=name, kind="VariableLibrary") if _has_fabric(kernel) else {}
+    except FileNotFoundError:
+        return None
+    return found.get("active_value_set")
+
+
+def variable(kernel: Kernel, reference: str) -> Any:
+    """The value of `$(/**/library/variable)`."""
+    name, key = _native.split_variable(reference)
+    values = library(kernel, name)
+    if key not in values:
+        raise KeyError(f"the variable library {name} has no {key}, only {', '.join(values)}")
+    return values[key]

@@ -1,0 +1,103 @@
+"""Where code runs: its namespace, its Spark session and its notebook."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .core import Kernel
+    from .items import Notebook
+
+Json = dict[str, Any]
+
+
+@dataclass(eq=False)
+class Context:
+    """A namespace with a Spark session of its own. All contexts share the catalog."""
+
+    id: str
+    lakehouse: Json | None
+    schema: str | None = None
+    name: str | None = None
+    module: ModuleType = field(default_factory=lambda: ModuleType("__main__"))
+    session: Any = None
+    # From `%%configure`, for a session that has not started yet.
+    pending_confs: dict[str, str] = field(default_factory=dict)
+    # The source of each mount point of `notebookutils.fs`.
+    mounts: dict[str, str] = field(default_factory=dict)
+    cells: int = 0
+    created_at: float = field(default_factory=time.time)
+    last_activity: float = field(default_factory=time.time)
+    dropping: bool = False
+
+
+@dataclass(eq=False)
+class Scope:
+    """One request, or one notebook that another started with `run` or `runMultiple`."""
+
+    kernel: Kernel
+    context: Context
+    module: ModuleType
+    description: str = ""
+    notebook: Notebook | None = None
+    parameters: Json = field(default_factory=dict)
+    parent: Scope | None = None
+    # Whether siblings may be running beside it.
+    concurrent: bool = False
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    # The notebooks that `%run` is inside, outermost first.
+    included: list[Notebook] = field(default_factory=list)
+    cell_index: int = 0
+    cell_file: str = "<cell>"
+    cell_began: float = field(default_factory=time.monotonic)
+    stopped: bool = False
+    restart_python: bool = False
+    thread: threading.Thread = field(default_factory=threading.current_thread)
+    # The JVM's thread that serves `thread`, once the scope has used Spark.
+    jvm_thread: Any = None
+
+    @property
+    def namespace(self) -> dict[str, Any]:
+        return vars(self.module)
+
+    @property
+    def lineage(self) -> list[Scope]:
+        """This scope and those that started it, the root first."""
+        return [*self.parent.lineage, self] if self.parent else [self]
+
+
+_own = threading.local()
+_root: Scope | None = None
+
+
+def find() -> Scope | None:
+    """The calling thread's scope. A thread that a cell started belongs to the request that is running."""
+    return getattr(_own, "scope", None) or _root
+
+
+def current() -> Scope:
+    scope = find()
+    if scope is None:
+        raise RuntimeError("this works only on the driver, in a cell or inside `with local_spark_mcp.session()`")
+    return scope
+
+
+def set_root(scope: Scope | None) -> None:
+    global _root
+    _root = scope
+
+
+@contextmanager
+def on_this_thread(scope: Scope) -> Iterator[None]:
+    _own.scope = scope
+    try:
+        yield
+    finally:
+        _own.scope = None

@@ -1,0 +1,289 @@
+"""Starts Spark when something first needs it, and ties its jobs to the scope that asked for them."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any
+
+from local_spark_mcp import spark
+from local_spark_mcp.daemon import Daemon
+from local_spark_mcp.hooks.imports import when_imported
+
+from . import scope
+from .scope import Context, Json, Scope
+
+DEFAULT_CONTEXT = "default"
+# PySpark looks at one of these before anything that needs the JVM, even `F.col`.
+_JVM_ATTRIBUTES = ("_active_spark_context", "_gateway", "_jvm")
+_STARTER = "spark-start"
+# Short enough that a stop is noticed at once on a thread that signals do not reach.
+_POLL_SECONDS = 0.1
+# A JVM thread ends within milliseconds of its interrupt, unless it is planning a query.
+_UNWIND_SECONDS = 1.0
+
+
+class Lazy:
+    """Stands in a namespace for `spark` or the like, until it is used."""
+
+    __slots__ = ("_load", "_name")
+
+    def __init__(self, name: str, load: Callable[[], Any]) -> None:
+        object.__setattr__(self, "_name", name)
+        object.__setattr__(self, "_load", load)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._load(), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._load(), name, value)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._load()(*args, **kwargs)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._load())
+
+    def __repr__(self) -> str:
+        return f"<{self._name}, which loads on first use>"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._load())
+
+
+class SparkService:
+    def __init__(self, options: spark.SparkOptions, daemon: Daemon, notify: Callable[[str], None]) -> None:
+        self.options = options
+        self.engine: spark.Engine | None = None
+        self._daemon, self._notify = daemon, notify
+        self._start: Future[spark.Engine] | None = None
+        self._lock = threading.RLock()
+        when_imported("pyspark.sql", _start_on_first_use)
+
+    @property
+    def starting(self) -> bool:
+        return self._start is not None and not self._start.done()
+
+    @property
+    def dead(self) -> bool:
+        return self.engine is not None and not self.engine.alive()
+
+    def names(self, context: Context) -> dict[str, Any]:
+        """What Fabric binds in a Spark notebook, and the usual aliases."""
+        loaders: dict[str, Callable[[], Any]] = {
+            "spark": lambda: self.session(context),
+            "sc": lambda: self.session(context).sparkContext,
+            "F": lambda: importlib.import_module("pyspark.sql.functions"),
+            "T": lambda: importlib.import_module("pyspark.sql.types"),
+            "Window": lambda: importlib.import_module("pyspark.sql").Window,
+        }
+        return {name: Lazy(name, load) for name, load in loaders.items()}
+
+    def start(self) -> spark.Engine:
+        """The start has a thread of its own, so an interrupt ends the wait and leaves PySpark whole."""
+        with self._lock:
+            if self._start is None or (self._start.done() and self._start.exception()):
+                self._start = Future()
+                threading.Thread(target=self._run_start, args=[self._start], name=_STARTER, daemon=True).start()
+            started = self._start
+        while not wait([started], _POLL_SECONDS).done:
+            pass
+        return started.result()
+
+    def _run_start(self, started: Future[spark.Engine]) -> None:
+        try:
+            spark.check(self.options)
+            from pyspark import SparkContext
+
+            # The thread that waits for this one may hold the old lock.
+            SparkContext._lock = threading.RLock()
+            self.engine = spark.start(self.options, self._daemon)
+            started.set_result(self.engine)
+        except BaseException as error:
+            with suppress(ImportError):
+                _forget_jvm()
+            started.set_exception(error)
+
+    def session(self, context: Context) -> Any:
+        """The context's Spark session, started if need be."""
+        engine = self.engine or self.start()
+        with self._lock:
+            if context.session is None:
+                session = engine.session if context.id == DEFAULT_CONTEXT else engine.new_session()
+                engine.use_lakehouse(session, context.lakehouse, context.schema)
+                context.session = session
+            confs, context.pending_confs = context.pending_confs, {}
+        for key, value in confs.items():
+            self._set_conf(context.session, key, value)
+        running = scope.find()
+        if running and running.context is context and running.thread is threading.current_thread():
+            self._attach(running)
+        return context.session
+
+    def _set_conf(self, session: Any, key: str, value: str) -> None:
+        try:
+            session.conf.set(key, value)
+        except Exception as error:
+            if "Cannot modify the value" not in str(error):
+                raise
+            self._notify(f"%%configure: {key} is fixed when Spark starts; to set it, use [spark.extra_configs]")
+
+    def _attach(self, running: Scope) -> None:
+        if running.jvm_thread is not None:
+            return
+        session = running.context.session
+        context, jvm = session.sparkContext, session._jvm
+        running.jvm_thread = jvm.java.lang.Thread.currentThread()
+        session._jsparkSession.setActiveSession(session._jsparkSession)
+        context.setJobGroup(running.id, running.description, interruptOnCancel=True)
+        # Unlike the group, a tag is not replaced by a cell that names its own jobs.
+        context.clearJobTags()
+        for each in running.lineage:
+            context.addJobTag(each.id)
+        if running.parent is None:
+            self.make_default(session)
+        self.bind(running.namespace)
+
+    def make_default(self, session: Any) -> None:
+        """Makes `session` the one that `getOrCreate` returns, and its lakehouse that of RDDs."""
+        type(session)._instantiatedSession = type(session)._activeSession = session
+        session._jsparkSession.setDefaultSession(session._jsparkSession)
+        session.sparkContext._jsc.hadoopConfiguration().set("fs.defaultFS", session.conf.get("fs.defaultFS"))
+
+    def bind(self, namespace: dict[str, Any]) -> None:
+        """Puts the real objects in place of their stand-ins, which a UDF could not take along."""
+        for name, value in list(namespace.items()):
+            if type(value) is Lazy:
+                namespace[name] = value._load()
+
+    def cancel(self, running: Scope) -> None:
+        """Cancels the scope's jobs, and for a request also those of threads that its cell started."""
+        if self.engine is None or self.dead:
+            return
+        context: Any = self.engine.session.sparkContext
+        context.cancelJobsWithTag(running.id)
+        if running is scope.find() and running.parent is None:
+            tracker = context.statusTracker()
+            for job in set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(None)):
+                context._jsc.sc().cancelJob(job)
+
+    def unwind(self, running: Scope) -> None:
+        """After an interrupt: py4j has left the JVM's thread behind, where it would go on to its next job or commit."""
+        left = running.jvm_thread
+        if self.engine is None or self.dead or left is None:
+            return
+        self.cancel(running)
+        if not running.context.session._jvm.java.lang.Thread.currentThread().equals(left):
+            self.hound(running, left.isAlive).join(_UNWIND_SECONDS)
+
+    def hound(self, running: Scope, is_alive: Callable[[], bool]) -> threading.Thread:
+        """Stops the scope's work in the JVM again and again, since one statement may run many jobs."""
+
+        def repeat() -> None:
+            # It fails only if the JVM is gone, and the work with it.
+            with suppress(Exception):
+                alive = True
+                while alive and running.jvm_thread is not None:
+                    if alive := is_alive():
+                        running.jvm_thread.interrupt()
+                    running.context.session.sparkContext.cancelJobsWithTag(running.id)
+                    time.sleep(_POLL_SECONDS if alive else 0)
+
+        thread = threading.Thread(target=repeat, name="spark-stop", daemon=True)
+        thread.start()
+        return thread
+
+    def active_jobs(self) -> list[Json]:
+        if self.engine is None or self.dead:
+            return []
+        store = self.engine.session.sparkContext._jsc.sc().statusStore()
+        jobs = []
+        for number in self.engine.session.sparkContext.statusTracker().getActiveJobsIds():
+            job = store.job(number)
+            description, group = (
+                text.get() if text.isDefined() else None for text in (job.description(), job.jobGroup())
+            )
+            tasks = {"tasks_done": job.numCompletedTasks(), "tasks_total": job.numTasks() - job.numSkippedTasks()}
+            jobs.append({"id": number, "name": job.name(), "description": description, "group": group, **tasks})
+        return jobs
+
+    def stop(self, wait_for_start: bool = True) -> None:
+        """Leaves PySpark ready for another start."""
+        if self._start is not None and wait_for_start:
+            wait([self._start])
+        if self.engine is not None:
+            context: Any = self.engine.session.sparkContext
+            if context._accumulatorServer:
+                context._accumulatorServer.shutdown()
+            context._gateway.close()
+            self.engine.stop()
+            self.engine = None
+            _forget_jvm()
+
+
+class _JvmOnDemand:
+    """A class attribute of `SparkContext`. Reading it starts Spark, which puts the real value in its place."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, _instance: object, owner: type) -> Any:
+        running = scope.find()
+        if running is None or threading.current_thread().name == _STARTER:
+            return None
+        running.kernel.spark.session(running.context)
+        return getattr(owner, self._name)
+
+
+def _forget_jvm() -> None:
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    SparkSession._instantiatedSession = SparkSession._activeSession = None
+    for name in _JVM_ATTRIBUTES:
+        setattr(SparkContext, name, _JvmOnDemand(name))
+
+
+def _start_on_first_use(sql: Any) -> None:
+    from pyspark import SparkContext
+
+    if vars(SparkContext)["_gateway"] is None:
+        _forget_jvm()
+    builder, get_or_create = sql.SparkSession.Builder, sql.SparkSession.Builder.getOrCreate
+
+    @functools.wraps(get_or_create)
+    def running_session(self: Any) -> Any:
+        if running := scope.find():
+            running.kernel.spark.session(running.context)
+            # The session exists, so these would change nothing but what `spark.conf` reports.
+            for key in ("spark.master", "spark.remote"):
+                self._options.pop(key, None)
+        return get_or_create(self)
+
+    builder.getOrCreate = running_session
+    for owner in (sql.SparkSession, SparkContext):
+        owner.stop = _unless_shared(owner.stop)
+    # These repeat on stderr, with a whole stack, what the exception says.
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        with suppress(ImportError):
+            importlib.import_module("pyspark.logger").PySparkLogger.getLogger(name).disabled = True
+    logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)
+
+
+def _unless_shared(stop: Callable[[Any], None]) -> Callable[[Any], None]:
+    @functools.wraps(stop)
+    def keep_running(self: Any) -> None:
+        running = scope.find()
+        if running and running.kernel.spark.engine:
+            running.kernel.output.notify("stop() left Spark running for the next cell; reset_runtime ends it")
+        else:
+            stop(self)
+
+    return keep_running
