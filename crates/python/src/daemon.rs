@@ -73,6 +73,11 @@ impl Client {
         }
     }
 
+    /// The Delta features of the table at this URL.
+    fn table_features(&self, py: Python<'_>, table: &str) -> PyResult<Vec<String>> {
+        blocking(py, || lsm_delta::columns(&self.0, table)).map(|outline| outline.features)
+    }
+
     fn open(&self, py: Python<'_>, path: &str) -> PyResult<Handle> {
         blocking(py, || self.0.open(path)).map(Handle::from)
     }
