@@ -8,11 +8,8 @@ import org.antlr.v4.runtime.Token;
 import org.apache.spark.sql.catalyst.parser.SqlBaseLexer;
 import org.apache.spark.sql.catalyst.parser.UpperCaseCharStream;
 
-/** Rewrites what Fabric's parser accepts and Delta's does not: VORDER, and four-part names in Delta's commands. */
+/** Rewrites what Fabric's parser accepts and ours do not: VORDER, and long names in commands such as RESTORE. */
 final class FabricSyntax {
-  /** {@code workspace.lakehouse.schema.table} with its dots. */
-  private static final int FULL_NAME_TOKENS = 7;
-
   private FabricSyntax() {}
 
   static String withoutVorder(String sql) {
@@ -31,30 +28,30 @@ final class FabricSyntax {
   static String withFoldedNames(String sql, Names names) {
     List<Token> tokens = tokens(sql);
     String result = sql;
-    for (int end = tokens.size(); end >= FULL_NAME_TOKENS; end--) {
-      List<Token> name = tokens.subList(end - FULL_NAME_TOKENS, end);
-      List<String> parts = parts(name);
-      if (parts != null) {
-        result = replace(result, name.get(0), name.get(FULL_NAME_TOKENS - 1), quote(names.table(parts)));
-        end -= FULL_NAME_TOKENS - 1;
+    // From the end, so that the places of earlier tokens stay true.
+    for (int last = tokens.size() - 1; last >= 0; last--) {
+      int first = last;
+      while (first >= 2 && tokens.get(first - 1).getText().equals(".")) {
+        first -= 2;
       }
+      List<String> parts = new ArrayList<>();
+      for (int i = first; i <= last; i += 2) {
+        parts.add(unquote(tokens.get(i).getText()));
+      }
+      if (parts.size() == 3 || parts.size() == 4) {
+        List<String> folded = names.table(parts);
+        // Three words that name no lakehouse may be a column's field. Four must go, or Delta cannot report them.
+        if (parts.size() == 4 || Database.known(folded.get(0)) != null) {
+          result = replace(result, tokens.get(first), tokens.get(last), quote(folded));
+        }
+      }
+      last = first;
     }
     return result;
   }
 
-  /** The words of a dotted name, or null if the tokens are something else. */
-  private static List<String> parts(List<Token> name) {
-    List<String> parts = new ArrayList<>();
-    for (int i = 0; i < name.size(); i++) {
-      String text = name.get(i).getText();
-      if (text.equals(".") != (i % 2 == 1)) {
-        return null;
-      }
-      if (i % 2 == 0) {
-        parts.add(text.startsWith("`") ? text.substring(1, text.length() - 1).replace("``", "`") : text);
-      }
-    }
-    return parts;
+  private static String unquote(String word) {
+    return word.length() > 1 && word.startsWith("`") ? word.substring(1, word.length() - 1).replace("``", "`") : word;
   }
 
   static String quote(List<String> parts) {

@@ -30,11 +30,6 @@ abstract class LakehouseParser implements ParserInterface {
     this.delegate = delegate;
   }
 
-  /** One of the delegate's ways to parse a statement. */
-  interface Parse {
-    LogicalPlan apply(String sql) throws ParseException;
-  }
-
   private Names names() {
     return names(session.sessionState().conf());
   }
@@ -48,18 +43,19 @@ abstract class LakehouseParser implements ParserInterface {
     return new Names(session, conf);
   }
 
-  final LogicalPlan statement(String sql, Parse parse) throws ParseException {
+  @Override
+  public LogicalPlan parsePlan(String sql) throws ParseException {
     Names names = names();
     LogicalPlan plan;
     try {
-      plan = parse.apply(sql);
+      plan = delegate.parsePlan(sql);
     } catch (Exception refused) {
       // Not only ParseException: Delta 4 fails with an internal error as it refuses a four-part name.
       String rewritten = FabricSyntax.withFoldedNames(FabricSyntax.withoutVorder(sql), names);
       if (rewritten.equals(sql)) {
         throw refused;
       }
-      plan = parse.apply(rewritten);
+      plan = delegate.parsePlan(rewritten);
     }
     return truncateAsDelete(new PlanFolder(names).fold(plan));
   }
@@ -76,11 +72,6 @@ abstract class LakehouseParser implements ParserInterface {
     }
     LogicalPlan relation = new UnresolvedRelation(Scala.toScala(name), CaseInsensitiveStringMap.empty(), false);
     return new DeleteFromTable(relation, Literal.TrueLiteral());
-  }
-
-  @Override
-  public LogicalPlan parsePlan(String sql) throws ParseException {
-    return statement(sql, delegate::parsePlan);
   }
 
   /** Spark parses the text of a view here, under the confs, and so the default lakehouse, of its creation. */

@@ -35,8 +35,17 @@ final class Names {
     return ids == null ? null : Lakehouse.find(ids[1], ids[0]);
   }
 
-  /** Makes a path that is relative to the default lakehouse absolute. */
+  /** The one spelling of a table's folder, since Delta compares locations as text. */
   String location(String location) {
+    String absolute = absolute(location);
+    if (!absolute.startsWith("abfs")) {
+      return absolute;
+    }
+    return MirrorFileSystem.canonical(new Path(new Path(absolute), MirrorFileSystem.DELTA_LOG)).getParent().toString();
+  }
+
+  /** Completes a path that is relative to the default lakehouse. */
+  private String absolute(String location) {
     Path root = DefaultFileSystem.rootIn(defaultFs());
     if (root == null || location.isEmpty()) {
       return location;
@@ -74,12 +83,7 @@ final class Names {
 
   /** Delta takes only absolute paths as names, and CONVERT TO DELTA needs the spelling that the log will have. */
   private String tablePath(String format, String path) {
-    String absolute = location(path);
-    boolean forDelta = format.equalsIgnoreCase("delta") || format.equalsIgnoreCase("parquet");
-    if (!forDelta || !absolute.startsWith("abfs")) {
-      return absolute;
-    }
-    return MirrorFileSystem.canonical(new Path(new Path(absolute), MirrorFileSystem.DELTA_LOG)).getParent().toString();
+    return format.equalsIgnoreCase("delta") || format.equalsIgnoreCase("parquet") ? location(path) : absolute(path);
   }
 
   /** With {@code creating}, one part names a schema of the default lakehouse even if there is none yet. */

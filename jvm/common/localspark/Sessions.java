@@ -72,6 +72,11 @@ public final class Sessions {
     return FabricSyntax.quote(names(session).namespace(parts, false));
   }
 
+  /** A table's folder as {@link Names#location} spells it. */
+  public static String location(SparkSession session, String path) {
+    return names(session).location(path);
+  }
+
   /** A database's name with the capitals that Spark dropped. */
   public static String spelling(String database) {
     Database known = Database.known(database);

@@ -27,7 +27,7 @@ final class TableLocations extends Rule<LogicalPlan> {
     return (LogicalPlan) Trees.mapParts(plan, field -> qualify(field, names));
   }
 
-  /** Gives {@code node} itself unless it holds a relative location. */
+  /** Gives {@code node} itself unless it holds a location in another spelling. */
   static Object qualify(Object node, Names names) {
     if (node instanceof TableSpecBase) {
       Object location = ((TableSpecBase) node).location();

@@ -7,11 +7,14 @@ import org.apache.spark.sql.catalyst.catalog.CatalogStorageFormat;
 import org.apache.spark.sql.catalyst.catalog.CatalogTable;
 import org.apache.spark.sql.catalyst.catalog.CatalogTableType;
 import org.apache.spark.sql.catalyst.parser.ParameterContext;
+import org.apache.spark.sql.catalyst.parser.ParameterHandler;
 import org.apache.spark.sql.catalyst.parser.ParseException;
 import org.apache.spark.sql.catalyst.parser.ParserInterface;
 import org.apache.spark.sql.catalyst.plans.logical.LogicalPlan;
+import org.apache.spark.sql.internal.SQLConf;
 import org.apache.spark.sql.types.StructType;
 import scala.Option;
+import scala.Product;
 import scala.collection.immutable.List;
 
 /** The few things that are spelled differently in each version of Spark, for Spark 4. */
@@ -22,7 +25,7 @@ final class SparkVersion {
     return new LakehouseParser(session, inner) {
       @Override
       public LogicalPlan parsePlanWithParameters(String sql, ParameterContext parameters) throws ParseException {
-        return statement(sql, text -> delegate.parsePlanWithParameters(text, parameters));
+        return parsePlan(withParameters(sql, parameters));
       }
 
       @Override
@@ -30,6 +33,16 @@ final class SparkVersion {
         return delegate.parseRoutineParam(sql);
       }
     };
+  }
+
+  /** Does what Spark's own parser would: Delta's, which stands before it, does not pass the parameters on. */
+  private static String withParameters(String sql, ParameterContext parameters) {
+    // Each kind of context has its values first.
+    boolean none = ((scala.collection.Iterable<?>) ((Product) parameters).productElement(0)).isEmpty();
+    if (none || SQLConf.get().legacyParameterSubstitutionConstantsOnly()) {
+      return sql;
+    }
+    return ParameterHandler.substituteParameters(sql, parameters)._1();
   }
 
   /** The catalog entry of a Delta table: a location, since the log holds all the rest. */

@@ -1,4 +1,4 @@
-"""Teaches `spark.catalog` Fabric's schema names.
+"""Teaches `spark.catalog` Fabric's schema names, and Delta's table builder its paths.
 
 Table names need nothing here. But the parser cannot tell `lakehouse.schema` from `schema.table`, and Spark's own
 `listTables` reads every table's log, which would pin them all.
@@ -23,13 +23,28 @@ SCHEMA_PARAMETERS = {
 
 @functools.cache
 def install() -> None:
+    from delta.tables import DeltaTableBuilder
     from pyspark.sql.catalog import Catalog
 
+    builder: Any = DeltaTableBuilder
+    builder.location = _spelling_location(builder.location)
     catalog: Any = Catalog
     for name, position in SCHEMA_PARAMETERS.items():
         setattr(catalog, name, _folding_schema(getattr(catalog, name), position))
     catalog.listTables = _listing_without_pins(catalog.listTables)
     catalog.currentDatabase = functools.wraps(catalog.currentDatabase)(_current_database)
+
+
+def _spelling_location(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Delta's builder parses the location as a name, and fails unless that leaves it as it was."""
+
+    @functools.wraps(method)
+    def spelling(builder: Any, location: Any) -> Any:
+        if isinstance(location, str):
+            location = builder._spark._jvm.localspark.Sessions.location(builder._spark._jsparkSession, location)
+        return method(builder, location)
+
+    return spelling
 
 
 def _sessions(catalog: Any) -> Any:

@@ -42,7 +42,9 @@ class Engine:
         info = daemon.call("info")
         self._shadow_epoch = info["shadow_epoch"]
         self._workspace = info["workspace"]
-        self.use_lakehouse(self.session, daemon.call("lakehouse", name="default") if info["default_lakehouse"] else None)
+        self.use_lakehouse(
+            self.session, daemon.call("lakehouse", name="default") if info["default_lakehouse"] else None
+        )
 
     def new_session(self) -> SparkSession:
         """A session with its own confs, temporary views and current schema, in the daemon's default lakehouse."""
@@ -53,7 +55,9 @@ class Engine:
     def use_lakehouse(self, session: SparkSession, lakehouse: dict[str, Any] | None, schema: str | None = None) -> None:
         """Makes `lakehouse` the home of a session's unqualified names and relative paths."""
         home = lakehouse or {}
-        default_fs = self._sessions.useLakehouse(session._jsparkSession, home.get("workspace_id"), home.get("id"), schema)
+        default_fs = self._sessions.useLakehouse(
+            session._jsparkSession, home.get("workspace_id"), home.get("id"), schema
+        )
         trident = {
             "trident.lakehouse.id": home.get("id", ""),
             "trident.lakehouse.name": home.get("name", ""),
@@ -68,8 +72,11 @@ class Engine:
             self._lakehouse = lakehouse
             # RDDs, and sessions that a cell makes, read the context's settings and not this session's.
             hadoop = session.sparkContext._jsc.hadoopConfiguration()
-            for key, value in {"fs.defaultFS": default_fs, **trident}.items():
+            hadoop.set("fs.defaultFS", default_fs)
+            inherited = session._jsparkSession.sharedState().conf()
+            for key, value in trident.items():
                 hadoop.set(key, value)
+                inherited.set(key, value)
 
     def before_cell(self) -> None:
         """Clears Spark's caches if a shadow was discarded or rewound, by anyone, since the last call."""
