@@ -70,20 +70,14 @@ class Daemon:
 
 @contextmanager
 def own_daemon(settings: dict[str, Any]) -> Iterator[Daemon]:
-    """A daemon for this process, whose environment is meanwhile that of a kernel: without Azure's sign-in."""
-
-    def apply(variables: dict[str, str | None]) -> None:
-        for name, value in variables.items():
+    """A daemon for this process, whose environment becomes that of a kernel: without Azure's sign-in."""
+    process = _native.DaemonProcess(settings)
+    try:
+        for name, value in process.environment.items():
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
-
-    process = _native.DaemonProcess(settings)
-    earlier = {name: os.environ.get(name) for name in process.environment}
-    try:
-        apply(process.environment)
         yield Daemon(process.daemon_file)
     finally:
-        apply(earlier)
         process.stop()
 
 

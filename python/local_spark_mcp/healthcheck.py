@@ -8,13 +8,11 @@ import sys
 from importlib import metadata
 from typing import Any
 
-from local_spark_mcp import _native, protocol, spark
+from local_spark_mcp import _native, fabric_packages, protocol, spark
 from local_spark_mcp.kernel.core import configured_options
 
 
 def report(profile: str | None = None, options: spark.SparkOptions | None = None) -> dict[str, Any]:
-    from local_spark_mcp import fabric_packages
-
     options = options or configured_options()
     options = dataclasses.replace(options, profile=profile or options.profile)
     try:

@@ -24,6 +24,7 @@ from .spark_service import DEFAULT_CONTEXT, SparkService
 if TYPE_CHECKING:
     from .shell import Shell
 
+INLINE_FIGURES = "module://matplotlib_inline.backend_inline"
 SPARK_LOG = "spark.log"
 # As much of a cell or a statement as Spark's job list shows.
 DESCRIPTION_CHARS = 80
@@ -62,7 +63,6 @@ class Kernel:
         self.started_at = time.time()
         self.lake = hooks.install(daemon, self.sandbox)
         os.environ["LOCAL_SPARK_FILES_ROOT"] = f"{self.lake.root}/default/Files"
-        os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
         notebookutils.install()
 
         options = spark_options(settings, Path(self.sandbox["sandbox_dir"], SPARK_LOG))
@@ -76,7 +76,12 @@ class Kernel:
         """Not made at the start, since SQL needs no IPython."""
         from .shell import Shell
 
-        return Shell.shared(Path(self.sandbox["sandbox_dir"], "ipython"))
+        shell = Shell.shared(Path(self.sandbox["sandbox_dir"], "ipython"))
+        # Figures come back as images, and never open a window.
+        os.environ["MPLBACKEND"] = INLINE_FIGURES
+        if "matplotlib" in sys.modules:
+            sys.modules["matplotlib"].use(INLINE_FIGURES)
+        return shell
 
     def add_context(self, context: Context, with_spark: bool = True) -> Context:
         self.furnish(context.module, context, with_spark)
@@ -150,7 +155,7 @@ class Kernel:
 
     def find_lakehouse(self, name: str | None, id: str | None = None, workspace_id: str | None = None) -> Json:
         """By name in the configured workspace first, since an export carries the GUIDs of the one it came from."""
-        attempts = [(wanted, None) for wanted in (name, id) if wanted]
+        attempts: list[tuple[str, str | None]] = [(wanted, None) for wanted in (name, id) if wanted]
         attempts += [(id or name or "", workspace_id)] if workspace_id else []
         failures = []
         for wanted, workspace in attempts:

@@ -56,7 +56,7 @@ def _fetch(kernel: Kernel, name: str, workspace: str | None) -> Notebook:
         if part["path"].endswith((".py", ".sql", ".ipynb", ".scala", ".r")) and "/" not in part["path"]:
             listed = kernel.daemon.call("items", workspace=workspace)
             same = (item for item in listed if name.lower() in (item["name"].lower(), item["id"]))
-            item = next((item for item in same if item["kind"] == "Notebook"), {"name": name, "id": None})
+            item: Json = next((item for item in same if item["kind"] == "Notebook"), {"name": name, "id": None})
             return Notebook(item["name"], item["id"], None, **_native.parse_notebook(part["text"], part["path"]))
     raise ValueError(f"the workspace's notebook {name} has no source file")
 

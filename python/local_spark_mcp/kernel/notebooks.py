@@ -104,7 +104,7 @@ def _script(owner: Notebook | None, name: str) -> Notebook:
     if owner is None or owner.resources is None:
         raise FileNotFoundError(f"%run -b {name} needs a Resources/builtin folder beside the notebook's source file")
     file = owner.resources / "builtin" / name
-    return Notebook(name, None, str(file), **_native.read_notebook(file) | {"warnings": []})
+    return Notebook(name, None, str(file), _native.read_notebook(file)["cells"], None, False, [])
 
 
 def run(
@@ -140,7 +140,7 @@ def run(
                 break
         report.fields["default_lakehouse"] = home.lakehouse and home.lakehouse["name"]
 
-    result = report.fields | {"interrupted": running.stopped, "elapsed_s": round(time.monotonic() - began, 3)}
+    result: Json = report.fields | {"interrupted": running.stopped, "elapsed_s": round(time.monotonic() - began, 3)}
     return result | ({"ipynb": executed.as_ipynb(notebook, result["cells"], parameters or {})} if ipynb else {})
 
 

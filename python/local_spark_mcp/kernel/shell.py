@@ -14,22 +14,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
 from local_spark_mcp import _native
 
 from . import display, errors, magics, requirements, scope
 from .scope import Json
-
-if TYPE_CHECKING:
-    # IPython is only partly annotated.
-    InteractiveShell = DisplayPublisher = Any
-    ExecutionResult: Any
-else:
-    from IPython.core.displaypub import DisplayPublisher
-    from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 
 class _Publisher(DisplayPublisher):  # type: ignore[misc]

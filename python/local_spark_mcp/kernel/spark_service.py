@@ -268,7 +268,8 @@ def _start_on_first_use(sql: Any) -> None:
         return get_or_create(self)
 
     builder.getOrCreate = running_session
-    for owner in (sql.SparkSession, SparkContext):
+    owners: list[Any] = [sql.SparkSession, SparkContext]
+    for owner in owners:
         owner.stop = _unless_shared(owner.stop)
     # These repeat on stderr, with a whole stack, what the exception says.
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):

@@ -33,7 +33,7 @@ def __getattr__(name: str) -> Any:
 
 def install() -> None:
     """Makes it importable by Fabric's names. It ships under its own, since the stubs that editors use have those."""
-    names = {}
+    names: dict[str, ModuleType] = {}
     for package in ("notebookutils", "mssparkutils", "notebookutils.mssparkutils"):
         names |= {package: mssparkutils} | {f"{package}.{name}": globals()[name] for name in __all__}
         names |= {f"{package}.{name}": notebook for name in ("common", "common.exceptions")}
