@@ -28,6 +28,14 @@ MOST_CAUSES = 4
 MOST_MESSAGE_CHARS = 32_000
 _WORKER_FRAME = re.compile(r'^ *File "[^"]*\bpyspark\b[^"]*".*\n(?: {4}.*\n)*', re.MULTILINE)
 _CELL_FRAME = re.compile(r'File "(<[^"]*>)", line (\d+)')
+# For failures whose own message does not say that the cause is this machine. The first match counts.
+_HINTS = {
+    r"^No module named 'com'": "com.microsoft.spark.fabric is not available outside Fabric.",
+    r"^No module named 'synapse": "SynapseML is not available outside Fabric.",
+    r"^No module named": "Add a library with `uvx --with NAME`, or Fabric's with the profile's `-packages` extra.",
+    r"has no attribute 'synapsesql'": "synapsesql is not available outside Fabric: name the lakehouse's table instead.",
+    r"(?i)\bmaterialized\s+lake\s+views?\b": "Materialized lake views are not available outside Fabric.",
+}
 
 
 class Unsupported(Exception):
@@ -158,9 +166,10 @@ def _summary(error: BaseException, kernel: Kernel | None) -> str:
         message = error.msg if isinstance(error, SyntaxError) else str(error)
     except Exception:
         message = "(its message cannot be shown)"
+    hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, message[:MOST_MESSAGE_CHARS])][:1]
     if _is_sparks(error):
-        return _spark_summary(name, message, kernel)
-    return "\n".join([f"{name}: {message}" if message else name, *getattr(error, "__notes__", [])])
+        return "\n".join([_spark_summary(name, message, kernel), *hints])
+    return "\n".join([f"{name}: {message}" if message else name, *getattr(error, "__notes__", []), *hints])
 
 
 def _spark_summary(name: str, message: str, kernel: Kernel | None) -> str:

@@ -10,6 +10,10 @@ class NotSupported(NotImplementedError, AttributeError):
     """Also an `AttributeError`, so that `hasattr` can tell what there is."""
 
 
+# The name that a traceback shows is the one to catch.
+NotSupported.__name__ = NotImplementedError.__name__
+
+
 def refusal(module: str) -> Callable[[str], NoReturn]:
     """A module's `__getattr__`."""
 

@@ -1,0 +1,158 @@
+"""Data libraries on OneLake URLs, and Python's file calls, with and without a mount.
+
+The emulator's address is known only to the daemon, and the sample's rows exist nowhere else, so a library that reads
+them has gone through the sandbox. Credentials point at a closed loopback port, in case one does not.
+"""
+
+import textwrap
+
+import pytest
+
+from tests.support.sample import WORKSPACE
+from tests.support.site import open_site
+
+SETUP = f"""
+import pandas as pd
+ABFSS = "abfss://{WORKSPACE}@onelake.dfs.fabric.microsoft.com/Sales.Lakehouse"
+HTTPS = "https://onelake.dfs.fabric.microsoft.com/{WORKSPACE}/Sales.Lakehouse"
+options = {{"bearer_token": "made-up", "use_fabric_endpoint": "true", "endpoint": "http://127.0.0.1:9"}}
+frame = pd.DataFrame({{"a": [1, 2], "p": ["x", "y"]}})
+"""
+ROOTS = {"abfss": "ABFSS", "abfs": "ABFSS.replace('abfss', 'abfs')", "https": "HTTPS", "path": "'/lakehouse/default'"}
+
+LIBRARIES = {
+    "pandas": """
+        given = {} if root.startswith("/") else {"storage_options": options}
+        assert list(pd.read_csv(f"{root}/Files/raw/countries.csv", **given).code) == ["FI", "UK"]
+        if root.startswith("/"):
+            notebookutils.fs.mkdirs(out)
+        for kind in ("csv", "parquet", "excel"):
+            file = f"{out}/f.{kind.replace('excel', 'xlsx')}"
+            getattr(frame, f"to_{kind}")(file, index=False, **given)
+            assert getattr(pd, f"read_{kind}")(file).equals(frame)
+        frame.to_parquet(f"{out}/parts", partition_cols=["p"])
+        assert sorted(pd.read_parquet(f"{out}/parts").a) == [1, 2]
+    """,
+    "pyarrow": """
+        import pyarrow as pa, pyarrow.parquet as pq
+        pq.write_table(pa.table(frame), f"{out}/f.parquet")
+        assert pq.read_table(f"{out}/f.parquet").num_rows == pq.ParquetFile(f"{out}/f.parquet").metadata.num_rows == 2
+    """,
+    "deltalake": """
+        from deltalake import DeltaTable, write_deltalake
+        assert DeltaTable(f"{root}/Tables/customers", storage_options=options).to_pyarrow_table().num_rows == 3
+        for _ in range(2):
+            write_deltalake(f"{out}/t", frame, mode="append", storage_options=options)
+        DeltaTable(table_uri=f"{out}/t").delete("a = 1")
+        assert DeltaTable.is_deltatable(f"{out}/t") and list(DeltaTable(f"{out}/t").to_pandas().a) == [2, 2]
+    """,
+    "polars": """
+        import polars as pl
+        assert pl.read_delta(f"{root}/Tables/customers", storage_options=options).height == 3
+        assert pl.scan_csv(f"{root}/Files/raw/*.csv", storage_options=options).collect().height == 2
+        pl.DataFrame({"a": [1]}).write_parquet(f"{out}/f.parquet")
+        pl.DataFrame({"a": [1]}).write_delta(f"{out}/t", storage_options=options)
+        assert pl.read_parquet([f"{out}/f.parquet"]).equals(pl.scan_delta(f"{out}/t").collect())
+    """,
+    "duckdb": """
+        import duckdb
+        db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+        csv = f"{root}/Files/raw/countries.csv"
+        assert db.sql(f"SELECT count(*), '{csv}' FROM read_csv('{root}/Files/raw/*.csv')").fetchall() == [(2, csv)]
+        db.execute(f"COPY (FROM frame) TO '{out}/f.parquet'")
+        assert db.read_parquet(f"{out}/f.parquet").df().a.sum() == 3
+        assert len(db.execute("FROM read_csv(?)", [csv]).fetchall()) == 2
+        def count(own):
+            return db.sql("SELECT count(*) FROM own").fetchone()[0]
+        assert count(frame) == 2
+    """,
+}
+
+FILE_CALLS = """
+    import glob, os, shutil, sqlite3, tarfile, zipfile, pathlib, pytest, tempfile
+    files = "/lakehouse/default/Files"
+    assert open(f"{files}/raw/countries.csv").read(4) == "code" and os.path.getsize(f"{files}/raw/countries.csv") > 4
+    assert glob.glob(f"{files}/raw/*.csv") == [f"{files}/raw/countries.csv"]
+    assert [p.name for p in pathlib.Path(files).glob("r*/*.csv")] == ["countries.csv"]
+    assert {"Sales", "Gold", "default"} <= set(os.listdir("/lakehouse"))
+    pytest.raises(FileNotFoundError, open, f"{files}/absent").match(f"{files}/absent")
+
+    work = pathlib.Path(files, "calls/deep")
+    work.mkdir(parents=True)
+    (work / "a.txt").write_text("one")
+    with open(work / "a.txt", "a") as file:
+        file.write(" two")
+    shutil.copy2(work / "a.txt", work / "b.txt")
+    os.replace(work / "b.txt", work / "c.txt")
+    with zipfile.ZipFile(work / "z.zip", "w") as archive:
+        archive.write(work / "c.txt", "c.txt")
+    with tarfile.open(work / "t.tar", "w") as archive:
+        archive.add(work / "c.txt", "c.txt")
+    sqlite3.connect(f"{work}/d.db").executescript("create table t(a); insert into t values (1)").connection.close()
+    with tempfile.TemporaryDirectory() as outside:
+        shutil.move(shutil.move(work / "c.txt", outside), work / "back.txt")
+    assert [sorted(names) for _, _, names in os.walk(work)] == [["a.txt", "back.txt", "d.db", "t.tar", "z.zip"]]
+    assert notebookutils.fs.head("Files/calls/deep/back.txt") == "one two"
+
+    before = os.getcwd()
+    os.chdir(files)
+    try:
+        assert open("raw/countries.csv").read(4) == "code" and "calls" in os.listdir()
+    finally:
+        os.chdir(before)
+    shutil.rmtree(f"{files}/calls")
+    assert not work.exists() and not notebookutils.fs.exists("Files/calls")
+"""
+
+
+@pytest.fixture(scope="module")
+def unmounted(profile, tmp_path_factory):
+    with open_site(tmp_path_factory.mktemp("unmounted")) as site, site.start(profile, files_mode="mirror") as server:
+        assert server.call("session_info").data["files"] == "directory"
+        yield server
+
+
+@pytest.fixture(params=["plain", "unmounted"])
+def server(request, profile):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_library_reads_and_writes_through_the_sandbox(server, library):
+    server.code(SETUP)
+    for form, root in ROOTS.items():
+        folder = f"Files/{library}-{form}"
+        made = f"notebookutils.fs.mkdirs('{folder}')\n" if form == "path" else ""
+        server.code(f"root = {root}; out = root + '/{folder}'\n{made}{textwrap.dedent(LIBRARIES[library])}")
+        assert server.code(f"len(notebookutils.fs.ls('{folder}')) > 0") == "True"
+    assert server.emulator.changes() == []
+
+
+def test_fsspec_ignores_credentials(server):
+    server.code(f"""{SETUP}
+import fsspec
+fs = fsspec.filesystem("abfss", account_name="onelake", account_host="127.0.0.1:9", credential="made-up")
+fs.pipe("{WORKSPACE}/Sales.Lakehouse/Files/fsspec/a.txt", b"kept")
+assert fsspec.open(HTTPS + "/Files/fsspec/a.txt").open().read() == b"kept"
+assert [name.rpartition("/")[2] for name in fs.glob(ABFSS + "/Files/fsspec/*.txt")] == ["a.txt"]
+fs.rm(ABFSS + "/Files/fsspec", recursive=True)
+assert not fs.exists(ABFSS + "/Files/fsspec")
+""")
+
+
+def test_pythons_file_calls(server):
+    server.code(textwrap.dedent(FILE_CALLS))
+
+
+def test_readonly_refuses_every_library(site):
+    writes = [
+        "frame.to_csv(ABFSS + '/Files/a.csv')",
+        "import deltalake; deltalake.write_deltalake(ABFSS + '/Tables/orders', frame, mode='overwrite', schema_mode='overwrite')",
+        "import duckdb; duckdb.sql(f\"COPY (SELECT 1) TO '{ABFSS}/Files/a.csv'\")",
+        "notebookutils.fs.put('Files/a.txt', 'x')",
+    ]
+    with site.start(write_mode="readonly") as server:
+        server.code(SETUP)
+        for write in writes:
+            assert "readonly" in server.error("run_code", code=write).lower().replace("read-only", "readonly"), write
+    assert site.emulator.changes() == []
