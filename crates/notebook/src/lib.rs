@@ -27,6 +27,9 @@ pub fn parse(text: &str, file_name: &str) -> Result<Notebook> {
     let format = Format::of(Path::new(file_name)).ok_or_else(|| {
         Error::Invalid(format!("{file_name} is not a notebook: the name must end in .py, .sql or .ipynb"))
     })?;
+    if text.trim().is_empty() {
+        return Err(Error::Invalid(format!("{file_name} is empty, which no notebook is: export it again")));
+    }
     match format {
         Format::Ipynb => ipynb::parse(&text)
             .map_err(|error| Error::Invalid(format!("{file_name} is not a valid .ipynb file: {error}"))),

@@ -58,8 +58,9 @@ pub fn parse(text: &str, bare: Language) -> Notebook {
 
 impl Parser {
     fn marker(&self, line: &str) -> Option<Marker> {
-        let name = line.strip_prefix(self.comment)?.trim_end().strip_suffix(" ********************")?;
-        Some(match name.trim().to_ascii_uppercase().as_str() {
+        let name = line.strip_prefix(self.comment)?.trim_end().strip_suffix("********************")?;
+        let name = name.strip_suffix(char::is_whitespace)?.split_whitespace().collect::<Vec<_>>().join(" ");
+        Some(match name.to_ascii_uppercase().as_str() {
             "CELL" => Marker::Cell(Kind::Code),
             "PARAMETERS CELL" => Marker::Cell(Kind::Parameters),
             "MARKDOWN" => Marker::Cell(Kind::Markdown),
@@ -71,8 +72,8 @@ impl Parser {
 
     /// What follows `# TAG ` on a line. An editor may have trimmed the space from an empty one.
     fn tagged<'a>(&self, line: &'a str, tag: &str) -> Option<&'a str> {
-        let rest = line.strip_prefix(self.comment)?.strip_prefix(' ')?.strip_prefix(tag)?;
-        if rest.is_empty() { Some(rest) } else { rest.strip_prefix(' ') }
+        let rest = line.strip_prefix(self.comment)?.strip_prefix(char::is_whitespace)?.strip_prefix(tag)?;
+        if rest.is_empty() { Some(rest) } else { rest.strip_prefix(char::is_whitespace) }
     }
 
     fn code(&mut self, kind: Kind, section: &Section) {
@@ -82,8 +83,24 @@ impl Parser {
             .iter()
             .map(|line| if line.trim().is_empty() { Some("") } else { self.tagged(line, "MAGIC") })
             .collect();
+        if untagged.is_none() {
+            self.warn_of_broken_magic(section);
+        }
         let lines = untagged.unwrap_or_else(|| section.lines.to_vec());
         self.notebook.cells.push(Cell::new(kind, self.bare, &lines, section.first_line));
+    }
+
+    /// One line without its prefix turns a whole `%%sql` cell into comments, which would pass unnoticed.
+    fn warn_of_broken_magic(&mut self, section: &Section) {
+        let mut filled = section.lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        if filled.next().and_then(|(_, line)| self.tagged(line, "MAGIC")).is_some_and(|text| text.starts_with("%%"))
+            && let Some((at, _)) = filled.find(|(_, line)| self.tagged(line, "MAGIC").is_none())
+        {
+            let (line, comment) = (section.first_line + at, self.comment);
+            self.notebook.warnings.push(format!(
+                "line {line} does not start with `{comment} MAGIC`, so the magic of its cell is only a comment"
+            ));
+        }
     }
 
     fn markdown(&mut self, section: &Section) {

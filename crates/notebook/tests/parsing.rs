@@ -170,6 +170,11 @@ fn odd_files_still_read() {
     let bare = read("a.py", "print(1)");
     assert_eq!((bare.cells.len(), bare.warnings.len()), (1, 1));
 
+    assert!(parse("\n", "a.py").unwrap_err().to_string().contains("is empty"));
+    assert_eq!(languages(&read("a.py", "#\u{a0}CELL\u{a0}*\n#\u{a0}MAGIC\u{a0}%%sql")), [Language::SparkSql]);
+    let half_magic = read("a.py", "# CELL *\n# MAGIC %%sql\n# a remark\n# MAGIC SELECT 1");
+    assert!(half_magic.warnings[0].starts_with("line 3 does not start with `# MAGIC`"));
+
     let unnamed = "# METADATA *\n# META {\"dependencies\": {\"lakehouse\": {\"default_lakehouse_name\": \"\"}}}\n\
                    # MARKDOWN *\n# hi\n# ATTACHMENTS *\n# ATTA {}\n# CELL *\n\n# CELL *\nx";
     let notebook = read("a.py", unnamed);
