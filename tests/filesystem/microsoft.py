@@ -17,6 +17,9 @@ HOSTS = {
     "onelake.dfs.fabric.microsoft.com": "onelake",
 }
 
+APPLICATION = {"AZURE_TENANT_ID": "tenant", "AZURE_CLIENT_ID": "client"}
+SERVICE_PRINCIPAL = APPLICATION | {"AZURE_CLIENT_SECRET": "emulator-secret"}
+
 
 def make_certificates(folder):
     request = [tool("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
@@ -36,8 +39,8 @@ async def pump(reader, writer):
 
 
 @contextmanager
-def service_principal(lake):
-    """Yields the variables of a user behind the proxy, who has a service principal and the default endpoints."""
+def behind_proxy(lake):
+    """Yields the variables of a user behind the proxy, who has the default endpoints and no sign-in yet."""
     make_certificates(lake.folder)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(lake.folder / "host.pem", lake.folder / "host.key")
@@ -60,9 +63,6 @@ def service_principal(lake):
             "HTTPS_PROXY": proxy,
             "https_proxy": proxy,
             "SSL_CERT_FILE": lake.folder / "ca.pem",
-            "AZURE_TENANT_ID": "tenant",
-            "AZURE_CLIENT_ID": "client",
-            "AZURE_CLIENT_SECRET": "emulator-secret",
         }
         try:
             yield env

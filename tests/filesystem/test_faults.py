@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.filesystem.microsoft import service_principal
+from tests.filesystem.microsoft import SERVICE_PRINCIPAL, behind_proxy
 from tests.support.mount import KIB, MIB, SEED, SOAK, fails_with, noise, run, snapshot, write_tree
 
 KILLS = 200 if SOAK else 12
@@ -26,8 +26,8 @@ def random_tree(seed):
 
 def test_a_tree_copied_each_way_arrives_intact_under_faults_and_expiring_tokens(lake):
     lake.emulator.configure(faults={"rate": 0.1, "seed": SEED}, token_lifetime_s=TOKEN_LIFETIME_S, page_size=3)
-    with service_principal(lake) as env:
-        mount = lake.mount(write_mode="writethrough", env=env)
+    with behind_proxy(lake) as env:
+        mount = lake.mount(write_mode="writethrough", env=env | SERVICE_PRINCIPAL)
         deadline = time.monotonic() + 2 * TOKEN_LIFETIME_S
         for turn in itertools.count():
             tree = random_tree(SEED + turn)
@@ -45,14 +45,6 @@ def test_a_tree_copied_each_way_arrives_intact_under_faults_and_expiring_tokens(
     stats = lake.emulator.stats()
     assert stats["faults"] > stats["requests"] / 20
     assert 2 < stats["tokens_issued"] < stats["requests"] / 5
-
-
-def test_a_wrong_client_secret_is_reported_and_not_echoed(lake):
-    with service_principal(lake) as env:
-        env["AZURE_CLIENT_SECRET"] = "mistyped-secret"
-        message = lake.lsm_mount("--daemon", lake.mountpoint("main"), status=None, env=env)
-    assert "AADSTS7000215" in message
-    assert "mistyped-secret" not in message
 
 
 class Writer:

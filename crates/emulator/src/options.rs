@@ -12,7 +12,7 @@ const FULL_PAGE: usize = 5000;
 pub struct Options {
     /// A bearer token that never expires and suits every service.
     pub token: String,
-    /// The secret that the Entra route accepts, from any client of any tenant.
+    /// The secret or federated token that the Entra route accepts, from any client of any tenant.
     pub client_secret: String,
     pub token_lifetime_s: u64,
     pub mode: Mode,

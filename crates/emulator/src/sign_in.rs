@@ -34,7 +34,8 @@ pub fn serve(world: &World, request: &Request) -> Outcome {
         return Err(Failure::new(400, "invalid_request", "Expected client_credentials and a /.default scope."));
     }
     let options = world.options();
-    if options.mode == Mode::RefuseSignIn || field("client_secret") != options.client_secret {
+    let proves_identity = [field("client_secret"), field("client_assertion")].contains(&options.client_secret.as_str());
+    if options.mode == Mode::RefuseSignIn || !proves_identity {
         return Err(Failure::new(401, "invalid_client", "AADSTS7000215: Invalid client secret provided."));
     }
     Ok(Reply::new(200).json(&json!({
