@@ -52,6 +52,14 @@ impl Error {
     }
 }
 
+pub(crate) fn not_found(path: &crate::LakePath) -> Error {
+    ErrorKind::NotFound.because(format!("{path} does not exist"))
+}
+
+pub(crate) fn exists(path: &crate::LakePath) -> Error {
+    ErrorKind::Exists.because(format!("{path} already exists"))
+}
+
 /// A failure of the local disk. It is never `NotFound`: a missing file of ours says nothing about the lakehouse.
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {

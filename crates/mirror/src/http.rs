@@ -27,6 +27,10 @@ pub(crate) fn azure_client(direct: bool) -> Result<reqwest::Client> {
     if direct { builder.no_proxy() } else { builder }.build().map_err(failed)
 }
 
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but unlike aws-lc it builds anywhere without CMake"
+)]
 fn choose_cryptography() {
     // Fails only when the process has chosen already, which serves as well.
     let _ = rustls::crypto::ring::default_provider().install_default();

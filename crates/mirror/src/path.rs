@@ -53,6 +53,16 @@ impl LakePath {
         if relative.is_empty() { self.clone() } else { Self([&self.0, "/", relative].concat().into()) }
     }
 
+    pub(crate) fn from_stored(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    /// The texts between which, in sorted order, all paths below this one lie.
+    pub(crate) fn bounds_below(&self) -> (String, String) {
+        // `0` is the character after `/`.
+        (format!("{}/", self.0), format!("{}0", self.0))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

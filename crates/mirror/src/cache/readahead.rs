@@ -1,0 +1,73 @@
+//! How far to fetch ahead of a file's readers.
+
+use std::ops::Range;
+
+use super::BLOCK;
+
+/// Places at which one file is being read: enough for a Parquet reader's columns or a few parallel tasks.
+const CURSORS: usize = 16;
+/// The kernel's own read-ahead arrives slightly out of order.
+const SLACK: u64 = BLOCK;
+
+struct Cursor {
+    read: Range<u64>,
+    /// The first block not yet asked for.
+    asked_to: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Readers {
+    /// The most recently used is last.
+    cursors: Vec<Cursor>,
+}
+
+impl Readers {
+    /// Notes a read, and offers `fetch` the blocks worth having next. `fetch` returns the first one it did not start.
+    pub fn advance(&mut self, read: Range<u64>, max_window: u64, fetch: impl FnOnce(Range<u64>, u64) -> u64) {
+        let continues = |cursor: &Cursor| read.start.abs_diff(cursor.read.end) <= SLACK;
+        let mut cursor = match self.cursors.iter().rposition(continues) {
+            Some(index) => self.cursors.remove(index),
+            None => Cursor { read: read.clone(), asked_to: 0 },
+        };
+        cursor.read.end = cursor.read.end.max(read.end);
+
+        // In the middle of a file, at most as much is guessed as was used. A reader that began at the start and
+        // got past the header most likely wants it all.
+        let so_far = cursor.read.end - cursor.read.start;
+        let window = if cursor.read.start < SLACK && so_far > BLOCK { 8 * so_far } else { so_far }.min(max_window);
+        let first = cursor.asked_to.max(read.end.div_ceil(BLOCK));
+        let last = (cursor.read.end + window) / BLOCK;
+        if first < last {
+            cursor.asked_to = fetch(first..last, window);
+        }
+
+        self.cursors.push(cursor);
+        if self.cursors.len() > CURSORS {
+            self.cursors.remove(0);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The end of what was guessed while `range` was read in the kernel's steps.
+    fn guessed_to(range: Range<u64>) -> u64 {
+        let (mut readers, mut end) = (Readers::default(), 0);
+        for offset in range.step_by(128 << 10) {
+            readers.advance(offset..offset + (128 << 10), 64 << 20, |blocks, _| {
+                end = blocks.end * BLOCK;
+                blocks.end
+            });
+        }
+        end
+    }
+
+    #[test]
+    fn a_header_costs_nothing_more_and_a_range_at_most_itself_again() {
+        assert_eq!(guessed_to(0..256 << 10), 0);
+        assert_eq!(guessed_to(100 << 20..104 << 20), 108 << 20);
+        assert_eq!(guessed_to(0..100 << 20), 164 << 20);
+    }
+}

@@ -1,0 +1,121 @@
+//! Writing a whole file that shows only once it is finished, as Spark and `notebookutils.fs` do.
+
+use std::sync::Arc;
+
+use super::sender::{OnConflict, Stored};
+use super::{Removal, check_removal};
+use crate::file::{Content, File};
+use crate::node::Stamps;
+use crate::overlay::{Blob, Entry};
+use crate::store::Expect;
+use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Result, delta_log, error, tasks};
+
+/// Each copy holds a buffer and may use several connections.
+const PARALLEL_COPIES: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfExists {
+    Fail,
+    Replace,
+    /// Starts from the bytes that are there, if any.
+    Append,
+}
+
+/// Dropping it leaves no trace.
+pub struct Draft {
+    path: LakePath,
+    real: LakePath,
+    replace: bool,
+    /// What was there at the start, which alone it may replace on OneLake.
+    seen: Expect,
+    blob: Arc<Blob>,
+    size: u64,
+}
+
+impl Draft {
+    pub fn path(&self) -> &LakePath {
+        &self.path
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.blob.write(self.size, bytes)?;
+        self.size += bytes.len() as u64;
+        Ok(())
+    }
+}
+
+impl Mirror {
+    pub fn draft(&self, path: &LakePath, if_exists: IfExists) -> Result<Draft> {
+        let real = self.prepare(path)?;
+        self.send_now(&real)?;
+        let replace = if_exists != IfExists::Fail && !delta_log::is_commit(&real);
+        let existing = self.look_real(&real)?.value;
+        match &existing {
+            Some(_) if !replace => return Err(error::exists(path)),
+            Some(node) => check_removal(path, node, Removal::File, || Ok(false))?,
+            None => {}
+        }
+        let seen = Expect::of(self.listings.peek_entry(&real).filter(|_| existing.is_some()).as_deref());
+        let mut draft = Draft { path: path.clone(), real, replace, seen, blob: self.layer().blobs.create()?, size: 0 };
+        if let (IfExists::Append, Some(Node::File(file))) = (if_exists, existing) {
+            self.copy_bytes(&file, file.attributes().size, |_, bytes| draft.append(bytes))?;
+        }
+        Ok(draft)
+    }
+
+    /// Makes missing parents. In `writethrough`, returns once OneLake has the file.
+    pub fn finish(&self, draft: Draft) -> Result<()> {
+        let Draft { path, real, replace, seen, blob, size } = draft;
+        let file = File::new(Content::Local(blob.clone()), size, Stamps::new(Some(0o644)));
+        match &self.sender {
+            Some(sender) => {
+                if delta_log::is_commit(&real) {
+                    self.flush()?;
+                }
+                let on_conflict = if replace { OnConflict::KeepBoth } else { OnConflict::Fail };
+                match self.send(sender, &real, &FileRef::of(file), &seen, on_conflict)? {
+                    Stored::InPlace(_) => self.journal.change(|tree| {
+                        tree.clear(&real);
+                        Ok(())
+                    })?,
+                    Stored::Aside(_, conflict) => return Err(conflict),
+                }
+            }
+            None => {
+                real.parent().map_or(Ok(()), |dir| self.make_dirs(&dir))?;
+                self.add_local(&self.prepare_new(&real)?, Entry::File(file), replace)?;
+            }
+        }
+        self.announce_alias(&path, &real);
+        Ok(())
+    }
+
+    /// Copies a file, or a folder with all that it holds.
+    pub fn copy(&self, from: &LakePath, to: &LakePath, replace: bool) -> Result<()> {
+        if self.follow(to)?.starts_with(&self.follow(from)?) {
+            return Err(ErrorKind::Invalid.because(format!("{from} cannot be copied onto or into itself")));
+        }
+        let (mut files, mut commits) = (Vec::new(), Vec::new());
+        for (path, node) in self.walk(from)? {
+            let target = path.moved(from, to);
+            match node {
+                Node::Dir(_) => self.make_dirs(&target)?,
+                Node::File(file) if delta_log::is_commit(&target) => commits.push((file, target)),
+                Node::File(file) => files.push((file, target)),
+                Node::Symlink(link, _) => self.symlink(&target, &link)?,
+            }
+        }
+        let copy = |(file, target): &(FileRef, LakePath)| {
+            let mut draft = self.draft(target, if replace { IfExists::Replace } else { IfExists::Fail })?;
+            self.copy_bytes(file, file.attributes().size, |_, bytes| draft.append(bytes))?;
+            self.finish(draft)
+        };
+        tasks::parallel_map(&files, PARALLEL_COPIES, copy).into_iter().collect::<Result<()>>()?;
+        // Last and in order, so that a reader of the copy never meets a commit without its files.
+        commits.iter().try_for_each(copy)
+    }
+}

@@ -1,0 +1,88 @@
+//! Renaming and removing in `writethrough`. Both first wait for earlier uploads, so OneLake sees changes in order.
+
+use super::{Removal, Sender, check_removal, check_replacement};
+use crate::store::Expect;
+use crate::{ErrorKind, LakePath, Mirror, Node, Result, error};
+
+impl Mirror {
+    pub(super) fn rename_through(&self, sender: &Sender, from: &LakePath, to: &LakePath, replace: bool) -> Result<()> {
+        self.flush()?;
+        // What is left in the journal is still open.
+        self.send_now(from)?;
+        self.send_now(to)?;
+        let (from_dir, to_dir) = from.parent().zip(to.parent()).ok_or_else(|| error::not_found(from))?;
+        let source = self.listings.stat(from)?.value.ok_or_else(|| error::not_found(from))?;
+        let mut target = self.listings.stat(to)?.value;
+        let target_node = target.clone().map(|entry| Node::remote(&to_dir, entry));
+        let is_empty = || Ok(self.list(to)?.value.is_empty());
+        check_replacement(&Node::remote(&from_dir, source.clone()), to, target_node.as_ref(), replace, is_empty)?;
+        if let Some(empty) = target.take_if(|target| target.is_dir) {
+            sender.delete(to, &empty, false)?;
+        }
+
+        match sender.rename(from, &source, to, &Expect::of(target.as_deref())) {
+            Err(error) if replace && matches!(error.kind, ErrorKind::Exists | ErrorKind::Conflict) => {
+                [from, to].into_iter().for_each(|path| self.announce(path));
+                return Err(unseen_change(error));
+            }
+            other => other?,
+        };
+        if source.is_dir {
+            self.catalog.forget_shortcuts();
+        }
+        self.journal.change(|tree| {
+            let still_open = tree.subtree(from);
+            tree.clear(from);
+            tree.clear(to);
+            still_open.into_iter().for_each(|(path, slot)| tree.put(&path.moved(from, to), slot));
+            Ok(())
+        })
+    }
+
+    pub(super) fn remove_through(&self, sender: &Sender, path: &LakePath, removal: Removal) -> Result<()> {
+        // Its own upload is not waited for, or a file that OneLake refuses could never be removed.
+        self.flush_except(Some(path))?;
+        let pending = self.journal.slot(path).and_then(|slot| slot.file().cloned());
+        let _gate = pending.as_ref().map(|file| file.gate.lock());
+
+        let node = self.look_real(path)?.value.ok_or_else(|| error::not_found(path))?;
+        let is_shortcut =
+            node.is_dir() && self.catalog.current_shortcuts(&path.root())?.iter().any(|found| found.path == *path);
+        check_removal(path, &node, removal, || Ok(is_shortcut || self.list(path)?.value.is_empty()))?;
+        let seen = match self.journal.slot(path).filter(|slot| slot.file().is_some()) {
+            Some(slot) => slot.base,
+            None => self.listings.stat(path)?.value,
+        };
+        if let Some(seen) = seen {
+            sender.delete(path, &seen, is_shortcut || removal == Removal::Anything).map_err(|error| {
+                self.announce(path);
+                if error.kind == ErrorKind::Conflict { unseen_change(error) } else { error }
+            })?;
+        }
+        if is_shortcut || (node.is_dir() && removal == Removal::Anything) {
+            self.catalog.forget_shortcuts();
+        }
+        self.journal.change(|tree| {
+            tree.clear(path);
+            Ok(())
+        })
+    }
+
+    /// Refuses a removal inside a shortcut in `writethrough`. `rm -r` works from the bottom up, and would empty the
+    /// shortcut's target before it reached the link.
+    pub fn guard_shortcut_target(&self, path: &LakePath) -> Result<()> {
+        let Some(dir) = path.parent().filter(|dir| self.sender.is_some() && !dir.is_managed()) else { return Ok(()) };
+        match self.catalog.current_shortcuts(&path.root())?.iter().find(|shortcut| dir.starts_with(&shortcut.path)) {
+            Some(shortcut) => Err(ErrorKind::NotPermitted.because(format!(
+                "{path} is inside the shortcut {}, so removing it would remove it at the target; remove it there, or \
+                 remove the link alone with rmdir",
+                shortcut.path
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn unseen_change(error: crate::Error) -> crate::Error {
+    ErrorKind::Conflict.because(format!("{error}: it was changed on OneLake meanwhile; look at it, then try again"))
+}

@@ -1,0 +1,409 @@
+//! What the store holds, as far as it was asked within the listing TTL.
+
+mod stored;
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use lsm_config::{Settings, WriteMode};
+use parking_lot::Mutex;
+use stored::Stored;
+
+use crate::cache::disk::Disk;
+use crate::guess::Habits;
+use crate::overlay::Snapshot;
+use crate::store::{Entries, Reach, Remote, Store, UPLOAD_PREFIX, find};
+use crate::{DELTA_LOG, ErrorKind, LakePath, Result, Seen, delta_log, error};
+
+/// To find one name we list this many, which costs about as much as asking for the name and answers its neighbours.
+const FIRST_PAGE: usize = 500;
+/// After this many questions about single names in a large folder, listing all of it is the better bet.
+const QUESTIONS_BEFORE_LISTING: usize = 32;
+/// Expired folders are dropped whenever the number of folders has doubled, from this many on.
+const FIRST_SWEEP: usize = 1024;
+
+pub(crate) struct Listings {
+    store: Arc<dyn Store>,
+    stored: Stored,
+    pub ttl: Duration,
+    offline: bool,
+    logs_are_live: bool,
+    folders: Mutex<Folders>,
+}
+
+#[derive(Default)]
+struct Folders {
+    by_path: BTreeMap<LakePath, Arc<Folder>>,
+    sweep_at: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Folder {
+    /// Held while it is being listed, so that concurrent callers share one request.
+    asking: Mutex<()>,
+    known: Mutex<Known>,
+    pub habits: Mutex<Habits>,
+}
+
+#[derive(Default)]
+struct Known {
+    listing: Option<Listing>,
+    /// What was learned of single names after the listing, and when.
+    facts: BTreeMap<Arc<str>, (Instant, Option<Arc<Remote>>)>,
+    questions: usize,
+}
+
+#[derive(Clone)]
+struct Listing {
+    asked_at: Instant,
+    /// `None` if there is no such folder.
+    entries: Option<Entries>,
+    complete: bool,
+}
+
+impl Listings {
+    pub fn new(settings: &Settings, store: Arc<dyn Store>, disk: Option<Arc<Disk>>) -> Self {
+        Self {
+            store,
+            offline: settings.runtime.offline && disk.is_some(),
+            stored: Stored(disk),
+            ttl: settings.cache.listing_ttl,
+            logs_are_live: settings.runtime.write_mode == WriteMode::Writethrough,
+            folders: Mutex::default(),
+        }
+    }
+
+    /// The children of `dir`, in name order.
+    pub fn list(&self, dir: &LakePath) -> Result<Seen<Entries>> {
+        let (folder, ttl) = (self.folder(dir), self.ttl_of(dir));
+        let oldest = Oldest::new(ttl);
+        let cached = || {
+            let known = folder.known.lock();
+            known
+                .listing
+                .as_ref()
+                .filter(|listing| listing.complete && oldest.admits(listing.asked_at))
+                .map(|_| known.merged())
+        };
+        let listing = match cached() {
+            Some(listing) => listing,
+            None => {
+                let _alone = folder.asking.lock();
+                cached().map_or_else(|| self.ask(dir, &folder, Reach::Children), Ok)?
+            }
+        };
+        let listing = listing.ok_or_else(|| error::not_found(dir))?;
+        Ok(Seen { value: listing.value, fresh_until: listing.fresh_until + ttl })
+    }
+
+    /// What is at `path`, which must lie below a volume.
+    pub fn stat(&self, path: &LakePath) -> Result<Seen<Option<Arc<Remote>>>> {
+        let dir = path.parent().ok_or_else(|| error::not_found(path))?;
+        let (folder, ttl) = (self.folder(&dir), self.ttl_of(&dir));
+        let oldest = Oldest::new(ttl);
+        let cached =
+            || folder.known.lock().answer(path.name(), oldest).map(|(at, value)| Seen { value, fresh_until: at + ttl });
+        if let Some(seen) = cached() {
+            return Ok(seen);
+        }
+        if self.offline {
+            let value =
+                self.stored.entry(path).map_or_else(|| self.store.stat(path).map(|found| found.map(Arc::new)), Ok)?;
+            return Ok(Seen { value, fresh_until: Instant::now() + ttl });
+        }
+        // A managed folder cannot be asked for by name. Otherwise a listing pays only if it will be trusted.
+        if !ttl.is_zero() || path.is_managed() {
+            let _alone = folder.asking.lock();
+            if let Some(seen) = cached() {
+                return Ok(seen);
+            }
+            let reach = folder.known.lock().worth_listing(oldest);
+            if let Some(reach) = reach {
+                self.ask(&dir, &folder, reach)?;
+                if let Some(seen) = cached() {
+                    return Ok(seen);
+                }
+            }
+        }
+        self.confirm(path)
+    }
+
+    /// Asks the store about one name, whatever is known.
+    pub fn confirm(&self, path: &LakePath) -> Result<Seen<Option<Arc<Remote>>>> {
+        if self.offline {
+            return self.stat(path);
+        }
+        let asked_at = Instant::now();
+        let value = self.store.stat(path)?.map(Arc::new);
+        self.stored.keep_entry(path, value.as_ref());
+        self.learn_at(path, value.clone(), asked_at);
+        Ok(Seen { value, fresh_until: asked_at + self.ttl_of(path) })
+    }
+
+    /// All that is below `dir` now, in one listing. `None` if there is no such folder.
+    pub fn snapshot(&self, dir: &LakePath) -> Result<Option<Snapshot>> {
+        let mut dirs = BTreeMap::<String, Entries>::new();
+        if self.offline {
+            let mut waiting = vec![dir.clone()];
+            while let Some(next) = waiting.pop() {
+                let Some(listing) = self.ask(&next, &self.folder(&next), Reach::Children)? else { continue };
+                waiting.extend(listing.value.iter().filter(|entry| entry.is_dir).map(|entry| next.child(&entry.name)));
+                dirs.insert(next.strip_prefix(dir).unwrap_or_default().to_owned(), listing.value);
+            }
+        } else {
+            let asked_at = Instant::now();
+            let Some(found) = absent_as_none(self.store.list(dir, Reach::Tree)).map_err(|error| error.context(dir))?
+            else {
+                self.install(dir, &self.folder(dir), Listing { asked_at, entries: None, complete: true });
+                return Ok(None);
+            };
+            let mut grouped = BTreeMap::from([(String::new(), Vec::new())]);
+            for (parent, entry) in found.entries {
+                // An empty folder within a log is known to be empty. Elsewhere it could be a shortcut.
+                if entry.is_dir && dir.name() == DELTA_LOG {
+                    grouped.entry(format!("{parent}/{}", entry.name).trim_start_matches('/').to_owned()).or_default();
+                }
+                grouped.entry(parent).or_default().push(entry);
+            }
+            for (relative, entries) in grouped {
+                let (path, entries) = (dir.child(&relative), sorted(entries));
+                self.install(
+                    &path,
+                    &self.folder(&path),
+                    Listing { asked_at, entries: Some(entries.clone()), complete: true },
+                );
+                dirs.insert(relative, entries);
+            }
+        }
+        Ok(dirs.contains_key("").then(|| Snapshot { origin: dir.clone(), dirs }))
+    }
+
+    /// The last listing of `dir`, however old or partial, without asking.
+    pub fn peek(&self, dir: &str) -> Option<(Arc<Folder>, Entries)> {
+        let folder = self.folders.lock().by_path.get(dir)?.clone();
+        let entries = folder.known.lock().listing.as_ref()?.entries.clone()?;
+        Some((folder, entries))
+    }
+
+    /// What was last seen at `path`, without asking.
+    pub fn peek_entry(&self, path: &LakePath) -> Option<Arc<Remote>> {
+        let (dir, name) = path.split_last();
+        let folder = self.folders.lock().by_path.get(dir)?.clone();
+        folder.known.lock().answer(name, Oldest(None))?.1
+    }
+
+    pub fn is_fresh(&self, dir: &LakePath) -> bool {
+        let Some(folder) = self.folders.lock().by_path.get(dir).cloned() else { return false };
+        folder.known.lock().listing.as_ref().is_some_and(|listing| Oldest::new(self.ttl).admits(listing.asked_at))
+    }
+
+    pub fn is_known_absent(&self, dir: &LakePath) -> bool {
+        self.is_fresh(dir) && self.peek(dir.as_str()).is_none()
+    }
+
+    /// Lists `dir` ahead of need, unless it is known. Returns the children if it asked.
+    pub fn warm(&self, dir: &LakePath) -> Option<Entries> {
+        let folder = self.folder(dir);
+        let _alone = folder.asking.try_lock()?;
+        if self.is_fresh(dir) || self.ttl_of(dir).is_zero() || self.offline {
+            return None;
+        }
+        // One page at most, since it is only a guess.
+        Some(self.ask(dir, &folder, Reach::FirstPage(10 * FIRST_PAGE)).ok()??.value)
+    }
+
+    /// Notes a change that we made to the store.
+    pub fn learn(&self, path: &LakePath, entry: Option<Arc<Remote>>) {
+        let exists = entry.is_some();
+        self.forget_below(path);
+        self.learn_at(path, entry, Instant::now());
+        // The store makes missing parents.
+        for dir in path.ancestors().skip(1).take_while(|dir| exists && !dir.is_managed()) {
+            let folder = self.folder(&dir);
+            folder.known.lock().listing.take_if(|listing| listing.entries.is_none());
+            if self.peek_entry(&dir).is_some() {
+                break;
+            }
+            self.learn_at(&dir, Some(Arc::new(Remote::folder(dir.name()))), Instant::now());
+        }
+    }
+
+    /// Forgets what is at and below `path`.
+    pub fn forget(&self, path: &LakePath) {
+        self.forget_below(path);
+        self.folders.lock().by_path.remove(path.split_last().0);
+    }
+
+    pub fn forget_all(&self) {
+        self.folders.lock().by_path.clear();
+    }
+
+    fn forget_below(&self, path: &LakePath) {
+        let mut folders = self.folders.lock();
+        for (dir, _) in folders.at_and_below(path) {
+            folders.by_path.remove(&dir);
+        }
+    }
+
+    fn learn_at(&self, path: &LakePath, entry: Option<Arc<Remote>>, at: Instant) {
+        let Some(dir) = path.parent() else { return };
+        let folder = self.folder(&dir);
+        let mut known = folder.known.lock();
+        if known.facts.get(path.name()).is_none_or(|(known_at, _)| *known_at <= at) {
+            known.facts.insert(path.name().into(), (at, entry));
+        }
+    }
+
+    fn ttl_of(&self, dir: &LakePath) -> Duration {
+        if self.logs_are_live && dir.delta_log().is_some() { Duration::ZERO } else { self.ttl }
+    }
+
+    fn folder(&self, dir: &LakePath) -> Arc<Folder> {
+        let mut folders = self.folders.lock();
+        if let Some(folder) = folders.by_path.get(dir) {
+            return folder.clone();
+        }
+        if folders.by_path.len() >= folders.sweep_at.max(FIRST_SWEEP) {
+            let oldest = Oldest::new(self.ttl);
+            folders.by_path.retain(|_, folder| Arc::strong_count(folder) > 1 || folder.known.lock().is_useful(oldest));
+            folders.sweep_at = 2 * folders.by_path.len();
+        }
+        folders.by_path.entry(dir.clone()).or_default().clone()
+    }
+
+    /// Lists `dir`. The answer's `fresh_until` is when it was asked.
+    fn ask(&self, dir: &LakePath, folder: &Folder, reach: Reach) -> Result<Option<Seen<Entries>>> {
+        let asked_at = Instant::now();
+        let listing = match self.offline.then(|| self.stored.listing(dir)).flatten() {
+            Some(entries) => Listing { asked_at, entries, complete: true },
+            None => match absent_as_none(self.store.list(dir, reach)).map_err(|error| error.context(dir))? {
+                Some(found) => {
+                    let entries = sorted(found.entries.into_iter().map(|(_, entry)| entry).collect());
+                    Listing { asked_at, entries: Some(entries), complete: found.complete }
+                }
+                None => Listing { asked_at, entries: None, complete: true },
+            },
+        };
+        self.install(dir, folder, listing);
+        Ok(folder.known.lock().merged())
+    }
+
+    fn install(&self, dir: &LakePath, folder: &Folder, listing: Listing) {
+        let previous = {
+            let mut known = folder.known.lock();
+            if known.listing.as_ref().is_some_and(|newer| newer.complete && newer.asked_at > listing.asked_at) {
+                return;
+            }
+            known.facts.retain(|_, (at, _)| *at > listing.asked_at);
+            known.questions = 0;
+            known.listing.replace(listing.clone())
+        };
+        if self.offline
+            || previous.as_ref().is_some_and(|old| (&old.entries, old.complete) == (&listing.entries, listing.complete))
+        {
+            return;
+        }
+        self.stored.keep_listing(dir, listing.entries.as_ref(), listing.complete);
+
+        // A new commit may name files that older listings of the table lack.
+        let latest = |listing: &Listing| delta_log::latest_commit(listing.entries.as_ref()?);
+        if dir.name() == DELTA_LOG
+            && previous.as_ref().and_then(latest) != latest(&listing)
+            && let Some(table) = dir.parent()
+        {
+            let mut folders = self.folders.lock();
+            for (path, folder) in folders.at_and_below(&table).into_iter().filter(|(path, _)| !path.starts_with(dir)) {
+                // A new folder, so that a listing that is on its way cannot land in it.
+                let known = Mutex::new(folder.known.lock().doubting_absences());
+                folders.by_path.insert(path, Arc::new(Folder { known, ..Folder::default() }));
+            }
+        }
+    }
+}
+
+impl Folders {
+    fn at_and_below(&self, path: &LakePath) -> Vec<(LakePath, Arc<Folder>)> {
+        let (first, end) = path.bounds_below();
+        let below = self.by_path.range::<str, _>((Bound::Included(&*first), Bound::Excluded(&*end)));
+        let found = self.by_path.get_key_value(path).into_iter().chain(below);
+        found.map(|(path, folder)| (path.clone(), folder.clone())).collect()
+    }
+}
+
+impl Known {
+    fn answer(&self, name: &str, oldest: Oldest) -> Option<(Instant, Option<Arc<Remote>>)> {
+        let from_listing = || {
+            let listing = self.listing.as_ref()?;
+            let found = listing.entries.as_ref().and_then(|entries| find(entries, name)).cloned();
+            (found.is_some() || listing.complete).then_some((listing.asked_at, found))
+        };
+        self.facts.get(name).cloned().or_else(from_listing).filter(|(at, _)| oldest.admits(*at))
+    }
+
+    /// The listing with the facts applied, and when it was asked for. `None` if there is no such folder.
+    fn merged(&self) -> Option<Seen<Entries>> {
+        let listing = self.listing.as_ref()?;
+        let mut entries = listing.entries.clone()?;
+        if !self.facts.is_empty() {
+            let listed = entries.iter().filter(|entry| !self.facts.contains_key(&entry.name));
+            let mut all: Vec<_> =
+                listed.chain(self.facts.values().filter_map(|(_, entry)| entry.as_ref())).cloned().collect();
+            all.sort_by(|a, b| a.name.cmp(&b.name));
+            entries = all.into();
+        }
+        Some(Seen { value: entries, fresh_until: listing.asked_at })
+    }
+
+    /// How much to list for a name that is not known, or `None` to ask for that name alone.
+    fn worth_listing(&mut self, oldest: Oldest) -> Option<Reach> {
+        let Some(listing) = self.listing.as_ref().filter(|listing| oldest.admits(listing.asked_at)) else {
+            return Some(Reach::FirstPage(FIRST_PAGE));
+        };
+        self.questions += 1;
+        let is_small = listing.entries.as_ref().is_none_or(|entries| entries.len() < FIRST_PAGE);
+        (is_small || self.questions > QUESTIONS_BEFORE_LISTING).then_some(Reach::Children)
+    }
+
+    fn doubting_absences(&self) -> Self {
+        let listing = self.listing.clone().filter(|listing| listing.entries.is_some());
+        let mut facts = self.facts.clone();
+        let is_listed =
+            |name: &str| listing.iter().flat_map(|listing| &listing.entries).any(|all| find(all, name).is_some());
+        facts.retain(|name, (_, entry)| entry.is_some() || is_listed(name));
+        Self { listing: listing.map(|listing| Listing { complete: false, ..listing }), facts, questions: 0 }
+    }
+
+    fn is_useful(&self, oldest: Oldest) -> bool {
+        let times = self.listing.iter().map(|listing| listing.asked_at);
+        times.chain(self.facts.values().map(|(at, _)| *at)).any(|at| oldest.admits(at))
+    }
+}
+
+/// The age limit of an answer, fixed when the question is put so that waiting cannot spoil a shared reply.
+#[derive(Clone, Copy)]
+struct Oldest(Option<Instant>);
+
+impl Oldest {
+    fn new(ttl: Duration) -> Self {
+        Self(Instant::now().checked_sub(ttl))
+    }
+
+    fn admits(self, asked_at: Instant) -> bool {
+        self.0.is_none_or(|oldest| asked_at >= oldest)
+    }
+}
+
+fn sorted(mut entries: Vec<Remote>) -> Entries {
+    entries.retain(|entry| !entry.name.starts_with(UPLOAD_PREFIX));
+    entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    entries.into_iter().map(Arc::new).collect()
+}
+
+fn absent_as_none<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,156 @@
+//! Lakehouses and their tables, as storage shows them. Nothing here pins a table.
+
+use crate::catalog::by_name;
+use crate::report::{Lakehouse, Table, Tables, Workspace};
+use crate::store::LakehouseItem;
+use crate::{DELTA_LOG, ErrorKind, LakePath, Mirror, Optional, Result, tasks};
+
+/// Every lakehouse with schemas has this one.
+const DEFAULT_SCHEMA: &str = "dbo";
+
+impl Lakehouse {
+    pub(crate) fn volume(&self) -> Result<LakePath> {
+        LakePath::volume(&self.workspace_id, &self.id)
+    }
+
+    fn tables_dir(&self) -> Result<LakePath> {
+        Ok(self.volume()?.child("Tables"))
+    }
+}
+
+impl Mirror {
+    pub fn lakehouses(&self, workspace: Option<&str>) -> Result<Vec<Lakehouse>> {
+        let workspace = self.catalog.workspace(workspace)?;
+        let mut items = self.catalog.lakehouses(&workspace.id)?;
+        items.sort_by_key(|item| item.name.to_lowercase());
+        tasks::parallel_map(&items, tasks::MAX_REQUESTS, |item| self.describe(&workspace, item.clone()))
+            .into_iter()
+            .collect()
+    }
+
+    /// By name or id, or `default`.
+    pub fn lakehouse(&self, name: &str, workspace: Option<&str>) -> Result<Lakehouse> {
+        if name == "default" { self.require_default() } else { self.lakehouse_named(name, workspace) }
+    }
+
+    pub(crate) fn lakehouse_named(&self, name: &str, workspace: Option<&str>) -> Result<Lakehouse> {
+        let workspace = self.catalog.workspace(workspace)?;
+        self.describe(&workspace, self.catalog.lakehouse(&workspace.id, name)?)
+    }
+
+    pub fn tables(&self, lakehouse: &Lakehouse) -> Result<Tables> {
+        let root = lakehouse.tables_dir()?;
+        let (tables, others) = self.split_tables(self.subfolders(&root)?)?;
+        let inside = tasks::parallel_map(&others, tasks::MAX_REQUESTS, |other| self.subfolders(other));
+        let (in_schemas, _) = self.split_tables(inside.into_iter().collect::<Result<Vec<_>>>()?.concat())?;
+
+        let is_schema = |dir: &&LakePath| {
+            lakehouse.default_schema.is_some() || in_schemas.iter().any(|table| table.starts_with(dir))
+        };
+        let schemas = others.iter().filter(is_schema).map(|dir| dir.name().to_owned()).collect();
+        Ok(Tables { schemas, tables: tables.iter().chain(&in_schemas).map(table_at).collect() })
+    }
+
+    pub fn find_table(&self, lakehouse: &Lakehouse, schema: Option<&str>, name: &str) -> Result<Option<Table>> {
+        Ok(self.find_table_dir(lakehouse, schema, name)?.as_ref().map(table_at))
+    }
+
+    /// The folder of a table given as a path or as `[workspace.][lakehouse.][schema.]table`. It may be one of
+    /// `also`, which are tables that no longer show.
+    pub(crate) fn table_dir(&self, text: &str, also: &[LakePath]) -> Result<LakePath> {
+        if matches!(text.split('/').next(), Some("" | "Files" | "Tables")) || text.contains("://") {
+            return self.follow(&self.path(text)?);
+        }
+        if matches!(text.split('/').nth(1), Some("Files" | "Tables")) {
+            return self.follow(&self.path(&format!("/lakehouse/{text}"))?);
+        }
+        let parts: Vec<_> = text.split(['.', '/']).map(|part| part.trim().trim_matches('`')).collect();
+        // Workspace, lakehouse, schema and table, in each way that the parts can be read.
+        let readings = match parts[..] {
+            [table] => vec![(None, "default", None, table)],
+            [first, table] => {
+                let folded = first.rsplit_once("__").map(|(lakehouse, schema)| (None, lakehouse, Some(schema), table));
+                let in_default = self.default_lakehouse().map(|_| (None, "default", Some(first), table));
+                [in_default, Some((None, first, None, table)), folded].into_iter().flatten().collect()
+            }
+            [lakehouse, schema, table] => vec![(None, lakehouse, Some(schema), table)],
+            [workspace, lakehouse, schema, table] => vec![(Some(workspace), lakehouse, Some(schema), table)],
+            _ => Vec::new(),
+        };
+        for (workspace, lakehouse, schema, name) in readings {
+            let Some(lakehouse) = self.lakehouse(lakehouse, workspace).optional()? else { continue };
+            let default_schema = lakehouse.default_schema.as_deref().filter(|_| schema.is_none());
+            for schema in default_schema.map(Some).into_iter().chain([schema]) {
+                if let Some(dir) = self.find_table_dir(&lakehouse, schema, name)? {
+                    return self.follow(&dir);
+                }
+                let wanted =
+                    lakehouse.tables_dir()?.child(schema.unwrap_or_default()).child(name).as_str().to_lowercase();
+                if let Some(dir) = also.iter().find(|dir| dir.as_str().to_lowercase() == wanted) {
+                    return Ok(dir.clone());
+                }
+            }
+        }
+        Err(ErrorKind::NotFound.because(format!("there is no table {text}; list the tables to see their names")))
+    }
+
+    fn find_table_dir(&self, lakehouse: &Lakehouse, schema: Option<&str>, name: &str) -> Result<Option<LakePath>> {
+        let mut dir = lakehouse.tables_dir()?;
+        for (what, name) in schema.map(|schema| ("schema", schema)).into_iter().chain([("table", name)]) {
+            let folders = self.subfolders(&dir)?;
+            let Some(found) = by_name(what, name, &folders, LakePath::name).optional()? else { return Ok(None) };
+            dir = found.clone();
+        }
+        Ok(self.is_table(&dir)?.then_some(dir))
+    }
+
+    fn describe(&self, workspace: &Workspace, item: LakehouseItem) -> Result<Lakehouse> {
+        let volume = LakePath::volume(&workspace.id, &item.id)?;
+        let detect = || {
+            let dir = volume.child("Tables").child(DEFAULT_SCHEMA);
+            let is_schema = self.look(&dir)?.value.is_some_and(|node| node.is_dir()) && !self.is_table(&dir)?;
+            Ok(is_schema.then(|| DEFAULT_SCHEMA.to_owned()))
+        };
+        let default_schema = match item.default_schema.map_or_else(detect, |schema| Ok(Some(schema))) {
+            // Its name is still worth having, and any use of it reports the same failure.
+            Err(crate::Error { kind: ErrorKind::Offline | ErrorKind::Forbidden, .. }) => None,
+            other => other?,
+        };
+        Ok(Lakehouse {
+            name: item.name,
+            id: item.id,
+            workspace_name: workspace.name.clone(),
+            workspace_id: workspace.id.clone(),
+            url: volume.url(),
+            default_schema,
+        })
+    }
+
+    fn subfolders(&self, dir: &LakePath) -> Result<Vec<LakePath>> {
+        let Some((children, _)) = self.list_real(&self.follow(dir)?).optional()? else { return Ok(Vec::new()) };
+        Ok(children.value.into_iter().filter(|(_, node)| node.is_dir()).map(|(name, _)| dir.child(&name)).collect())
+    }
+
+    /// The tables among `dirs`, and the rest.
+    fn split_tables(&self, dirs: Vec<LakePath>) -> Result<(Vec<LakePath>, Vec<LakePath>)> {
+        let answers = tasks::parallel_map(&dirs, tasks::MAX_REQUESTS, |dir| self.is_table(dir));
+        let (mut tables, mut others) = (Vec::new(), Vec::new());
+        for (dir, is_table) in dirs.into_iter().zip(answers) {
+            // One that cannot be looked into is listed, so that using it says why.
+            let is_table = is_table.or_else(|error| {
+                matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Offline).then_some(true).ok_or(error)
+            })?;
+            if is_table { &mut tables } else { &mut others }.push(dir);
+        }
+        Ok((tables, others))
+    }
+
+    fn is_table(&self, dir: &LakePath) -> Result<bool> {
+        Ok(self.look(&dir.child(DELTA_LOG))?.value.is_some_and(|node| node.is_dir()))
+    }
+}
+
+fn table_at(dir: &LakePath) -> Table {
+    let schema = dir.parent().filter(|parent| !parent.is_managed()).map(|parent| parent.name().to_owned());
+    Table { schema, name: dir.name().to_owned(), url: dir.url() }
+}

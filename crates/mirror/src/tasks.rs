@@ -1,0 +1,67 @@
+//! Concurrency for a blocking library.
+//!
+//! The mirror's calls block, as the file calls that they serve do. Only sockets are driven asynchronously.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::runtime::Runtime;
+
+/// How many requests may be in flight. Enough to fill a fast link with small files, and far below throttling.
+pub const MAX_REQUESTS: usize = 64;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    // The workers only move bytes between sockets and callers, and two do that at gigabytes a second.
+    let built = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    built.expect("the system can start threads")
+});
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(future)
+}
+
+pub(crate) fn spawn(task: impl FnOnce() + Send + 'static) {
+    RUNTIME.spawn_blocking(task);
+}
+
+/// Maps `items` on up to `width` threads, and keeps their order.
+pub fn parallel_map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let done = parking_lot::Mutex::new(Vec::with_capacity(items.len()));
+    let worker = || {
+        loop {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(index) else { break };
+            let result = work(item);
+            done.lock().push((index, result));
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..width.min(items.len()) {
+            scope.spawn(worker);
+        }
+        worker();
+    });
+    let mut done = done.into_inner();
+    done.sort_unstable_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// The right to run one guess. There are too few for guesses to delay what callers wait for.
+pub(crate) struct Speculation(
+    #[expect(dead_code, reason = "held for its release")] tokio::sync::SemaphorePermit<'static>,
+);
+
+impl Speculation {
+    pub fn reserve() -> Option<Self> {
+        static ROOM: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(MAX_REQUESTS - 8);
+        ROOM.try_acquire().ok().map(Self)
+    }
+
+    pub fn run(self, task: impl FnOnce() + Send + 'static) {
+        spawn(move || {
+            task();
+            drop(self);
+        });
+    }
+}
