@@ -1,19 +1,17 @@
-//! The MCP server and the `lsm` command.
+//! The MCP server and the `lsm` command: two thin faces on one set of operations.
 
+mod calls;
+mod channel;
+mod cli;
+mod kernel;
+mod mcp;
+mod ops;
+mod outcome;
+mod parallel;
+mod process;
+mod session;
 mod text;
 
+pub use cli::lsm_main;
+pub use mcp::server_main;
 pub use text::render_table;
-
-use std::ffi::OsString;
-use std::path::PathBuf;
-
-/// Runs `local-spark-mcp`. `args` starts with the program's name, and `python` is the interpreter for the kernel.
-pub fn server_main(args: Vec<OsString>, python: PathBuf) -> i32 {
-    eprintln!("{args:?} with {}: the server is not built yet", python.display());
-    1
-}
-
-/// Runs `lsm`. `args` starts with the program's name, and `python` is the interpreter for the kernel.
-pub fn lsm_main(args: Vec<OsString>, python: PathBuf) -> i32 {
-    server_main(args, python)
-}

@@ -1,9 +1,11 @@
 //! Results as compact text. Whatever is cut says so, and how to get the rest.
 
+mod log;
 mod table;
 
-pub(crate) use table::{Rows, aligned};
+pub(crate) use log::last_lines;
 pub use table::render_table;
+pub(crate) use table::{Rows, aligned, plain};
 
 /// Keeps both ends of a long text, since the start says what it is and the end how it went.
 pub(crate) fn abridge(text: &str, most_bytes: usize, how_to_get_more: &str) -> String {

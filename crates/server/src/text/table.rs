@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::count;
+use super::{abridge, count};
 
 /// Wide enough for a GUID, a timestamp or a short sentence.
 const WIDEST_CELL: usize = 60;
@@ -33,11 +33,7 @@ impl Rows {
         let alone = self.columns.len() == 1 && self.rows.len() == 1;
         let mut cut = false;
         let mut cell = |value: &Value| {
-            let text = match value {
-                Value::Null => "NULL".to_owned(),
-                Value::String(text) => text.clone(),
-                other => other.to_string(),
-            };
+            let text = plain(value);
             match text.char_indices().nth(WIDEST_CELL) {
                 _ if alone => text,
                 None => one_line(&text),
@@ -54,25 +50,37 @@ impl Rows {
             footer.push_str("; there are more: raise the limit, filter or aggregate");
         }
         if cut {
-            footer.push_str(&format!("; cells cut at {WIDEST_CELL} characters: select one value alone to see all of it"));
+            footer
+                .push_str(&format!("; cells cut at {WIDEST_CELL} characters: select one value alone to see all of it"));
         }
         let header: Vec<String> = self.columns.iter().map(|name| one_line(name)).collect();
         let table = if alone { format!("{}\n{}", header[0], rows[0].concat()) } else { aligned(&header, rows) };
         format!("{table}\n[{footer}]")
     }
 
-    /// Drops the rows beyond about this many bytes, and says whether there were any.
-    pub fn keep_within(&mut self, most_bytes: usize) -> bool {
+    /// Cuts values that are too large alone, drops the rows beyond about this many bytes, and says if there were any.
+    pub fn keep_within(&mut self, most_bytes: usize, how_to_get_more: &str) -> bool {
+        for value in self.rows.iter_mut().flatten().filter(|value| value.to_string().len() > most_bytes) {
+            *value = abridge(&plain(value), most_bytes / self.columns.len().max(1), how_to_get_more).into();
+        }
         let mut total = 0;
         let fits = |row: &&Vec<Value>| {
             total += row.iter().map(|value| value.to_string().len() + 1).sum::<usize>();
             total <= most_bytes
         };
-        let kept = self.rows.iter().take_while(fits).count();
+        let kept = self.rows.iter().take_while(fits).count().max(1);
         let dropped = kept < self.rows.len();
         self.rows.truncate(kept);
         self.truncated |= dropped;
         dropped
+    }
+}
+
+pub(crate) fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => "NULL".to_owned(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 
@@ -113,7 +121,10 @@ mod tests {
     #[test]
     fn every_cap_says_so() {
         let table = render_table(&json!({"columns": ["a", "b"], "rows": [["x".repeat(61), 1]], "truncated": true}));
-        assert!(table.contains("x… | 1") && table.contains("raise the limit") && table.contains("cut at 60"), "{table}");
+        assert!(
+            table.contains("x… | 1") && table.contains("raise the limit") && table.contains("cut at 60"),
+            "{table}"
+        );
     }
 
     #[test]

@@ -1,0 +1,129 @@
+//! `lsm`: the operations as commands, for people and for agents without MCP.
+
+mod account;
+mod background;
+mod commands;
+mod context;
+mod doctor;
+mod help;
+mod init;
+mod junit;
+mod publish;
+mod run;
+mod sandboxes;
+mod terminal;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use lsm_vfs::api::Request;
+use serde_json::json;
+
+use self::commands::{CacheCommand, Cli, Command, SessionCommand};
+use self::context::Context;
+use crate::ops::cells::{RunCode, RunSql};
+use crate::ops::{catalog, files, runtime, shadows};
+use crate::outcome::{Error, Kind, Outcome, Result};
+use crate::process;
+
+/// A terminal or a pipe takes what a model's context cannot.
+const UNCAPPED: Option<usize> = Some(u32::MAX as usize);
+
+/// Runs `lsm`. `args` starts with the program's name, and `python` is the interpreter for the kernel.
+pub fn lsm_main(args: Vec<OsString>, python: PathBuf) -> i32 {
+    let began = Instant::now();
+    let wants_json = args.iter().any(|arg| arg == "--json");
+    let Cli { command, json, config } = match process::parse::<Cli>(args.clone()) {
+        Ok(cli) => cli,
+        Err(complaint) if wants_json && complaint.use_stderr() => {
+            return terminal::finish(&Error::invalid(complaint.to_string().trim()).into(), true, &[], began);
+        }
+        Err(complaint) => return process::complain(&complaint),
+    };
+    let next = next_actions(&command);
+    let outcome = match command {
+        Command::Help { command } => help::show(&command),
+        Command::Completions { shell } => Ok(help::completions(shell)),
+        command => Context::new(&config, python, args).and_then(|context| {
+            let mut outcome = dispatch(command, &context).unwrap_or_else(Outcome::from);
+            outcome.notices.splice(..0, context.loaded.warnings);
+            Ok(outcome)
+        }),
+    };
+    let outcome = outcome.unwrap_or_else(Outcome::from);
+    let next: &[&str] = match outcome.kind() {
+        None => next,
+        Some(Kind::Unavailable) => &["lsm doctor"],
+        Some(Kind::Invalid) => &["lsm help", "lsm config"],
+        Some(Kind::NotFound) => &["lsm tables"],
+        Some(_) => &[],
+    };
+    terminal::finish(&outcome, json, next, began)
+}
+
+fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
+    match command {
+        Command::Init(init) => init.run(context),
+        Command::Doctor => Ok(doctor::run(context)),
+        Command::Config => Ok(account::config(context)),
+        Command::Whoami => account::whoami(context),
+        Command::Workspaces => account::workspaces(context),
+        Command::Notebooks => account::notebooks(context),
+        Command::Lakehouses => context.run(&catalog::ListLakehouses {}),
+        Command::Tables(mut list) => {
+            list.limit = list.limit.or(UNCAPPED);
+            context.run(&list)
+        }
+        Command::Sql { sql, limit, yes } => {
+            let query = RunSql { sql: terminal::text_or_stdin(sql)?, limit, max_bytes: UNCAPPED };
+            context.with_session(&query, |session| match session.run(&query, yes)? {
+                Outcome { error: Some(question), .. } if question.kind == Kind::NeedsApproval => {
+                    terminal::confirm(&question.message, "Run it?")?;
+                    session.run(&query, true)
+                }
+                outcome => Ok(outcome),
+            })
+        }
+        Command::Code { code } => context.run(&RunCode { code: terminal::text_or_stdin(code)?, max_bytes: UNCAPPED }),
+        Command::Run(run) => run.run(context),
+        Command::Session(SessionCommand::Start { foreground: false }) => background::start(context),
+        Command::Session(SessionCommand::Start { foreground: true }) => background::serve(context),
+        Command::Session(SessionCommand::Status) => context.remote()?.run(&runtime::SessionInfo {}, false),
+        Command::Session(SessionCommand::Interrupt) => context.remote()?.run(&runtime::Interrupt {}, false),
+        Command::Session(SessionCommand::Stop) => background::stop(context),
+        Command::Jobs(jobs) => context.remote()?.run(&jobs, false),
+        Command::Logs(log) => context.run(&log),
+        Command::Shadows => context.run(&shadows::ShadowStatus {}),
+        Command::Diff(diff) => context.run(&diff),
+        Command::Discard(discard) => context.run(&discard),
+        Command::Restore(restore) => context.run(&restore),
+        Command::Publish { targets, yes } => publish::run(context, targets, yes),
+        Command::Snapshot(snapshot) => context.run(&snapshot),
+        Command::Sync(sync) => context.run(&sync),
+        Command::Status | Command::Cache { command: None } => context.run(&files::MirrorStatus {}),
+        Command::Cache { command: Some(CacheCommand::Clear(clear)) } => context.run(&clear),
+        Command::Refresh { path } => {
+            context.with_daemon(|mirror| mirror.call::<()>(Request::Refresh { path }))?;
+            Ok(Outcome::new("Listings are forgotten. Pinned tables stay as they are until `lsm discard`.", json!({})))
+        }
+        Command::Sandbox(command) => sandboxes::run(command, context),
+        Command::Help { .. } | Command::Completions { .. } => unreachable!("they need no settings, and ran already"),
+    }
+}
+
+/// What usually comes next, for the JSON envelope.
+fn next_actions(command: &Command) -> &'static [&'static str] {
+    match command {
+        Command::Init(_) => &["lsm doctor"],
+        Command::Whoami => &["lsm workspaces"],
+        Command::Workspaces => &["lsm lakehouses --workspace NAME"],
+        Command::Doctor | Command::Lakehouses => &["lsm tables"],
+        Command::Tables(_) => &["lsm describe TABLE"],
+        Command::Notebooks => &["lsm run NOTEBOOK"],
+        Command::Run(_) | Command::Shadows => &["lsm diff"],
+        Command::Session(SessionCommand::Start { .. }) => &["lsm sql QUERY", "lsm code CODE", "lsm session stop"],
+        Command::Jobs(_) => &["lsm jobs JOB", "lsm logs"],
+        _ => &[],
+    }
+}

@@ -1,0 +1,132 @@
+//! Finding lakehouses and tables. None of it needs Spark, or pins a table.
+
+use std::sync::Arc;
+
+use lsm_mirror::report::{Lakehouse, Table, Tables};
+use lsm_vfs::api::Request;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Effect, Operation, Spec};
+use crate::calls::Call;
+use crate::outcome::{Outcome, Result};
+use crate::parallel;
+use crate::session::{Mirror, Session};
+use crate::text::{count, stack};
+
+/// A few thousand tokens of names.
+const TABLES_SHOWN: usize = 500;
+
+/// A table with the name that SQL knows it by.
+pub struct Named {
+    pub lakehouse: String,
+    /// `table` or `schema.table`.
+    pub table: String,
+    pub url: String,
+}
+
+impl Named {
+    pub fn full_name(&self) -> String {
+        format!("{}.{}", self.lakehouse, self.table)
+    }
+}
+
+pub fn lakehouses(mirror: &Mirror) -> Result<Vec<Lakehouse>> {
+    mirror.call(Request::Lakehouses { workspace: None })
+}
+
+/// The lakehouse of that name, or all of them.
+pub fn chosen(mirror: &Mirror, name: Option<String>) -> Result<Vec<Lakehouse>> {
+    match name {
+        Some(name) => Ok(vec![mirror.call(Request::Lakehouse { name, workspace: None })?]),
+        None => lakehouses(mirror),
+    }
+}
+
+pub fn tables(session: &Session, lakehouses: &[Lakehouse]) -> Result<Vec<Named>> {
+    let mirror = session.mirror()?;
+    let list = |lakehouse: &Lakehouse| -> Result<Vec<Named>> {
+        let listed: Tables = mirror.call(Request::Tables { lakehouse: lakehouse.id.clone(), workspace: None })?;
+        let name = |Table { schema, name, url }| {
+            let table = schema.map_or_else(|| name.clone(), |schema| format!("{schema}.{name}"));
+            Named { lakehouse: lakehouse.name.clone(), table, url }
+        };
+        Ok(listed.tables.into_iter().map(name).collect())
+    };
+    let lists = parallel::map(lakehouses, session.settings.lakehouses.preload_workers, list);
+    Ok(lists.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+/// List the workspace's lakehouses. Needs no Spark.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListLakehouses {}
+
+impl Operation for ListLakehouses {
+    const SPEC: Spec = Spec::of::<Self>("list_lakehouses", Effect::Reads);
+
+    fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
+        let mirror = session.mirror()?;
+        let (info, lakehouses) = (mirror.info()?, lakehouses(&mirror)?);
+        let is_default = |lakehouse: &Lakehouse| info.default_lakehouse.as_ref().is_some_and(|d| d.id == lakehouse.id);
+        let heading = if info.local_only {
+            "Local-only mode: set workspace.name in local-spark.toml to reach Fabric. Local lakehouses:".to_owned()
+        } else {
+            format!("{} ({}):", info.workspace.name, count(lakehouses.len(), "lakehouse"))
+        };
+        let line = |lakehouse: &Lakehouse| {
+            let tags = [(is_default(lakehouse), " [default]"), (lakehouse.default_schema.is_some(), " [schemas]")];
+            format!("  {}{}", lakehouse.name, tags.iter().filter(|tag| tag.0).map(|tag| tag.1).collect::<String>())
+        };
+        let entry = |lakehouse: &Lakehouse| {
+            let Lakehouse { name, id, default_schema, .. } = lakehouse;
+            json!({"name": name, "id": id, "default": is_default(lakehouse), "default_schema": default_schema})
+        };
+        let entries: Vec<_> = lakehouses.iter().map(entry).collect();
+        let data = json!({"workspace": info.workspace.name, "local_only": info.local_only, "lakehouses": entries});
+        Ok(Outcome::new(stack([heading].into_iter().chain(lakehouses.iter().map(line))), data))
+    }
+}
+
+/// List tables, or find them by part of a table's or a column's name. Needs no Spark.
+#[derive(Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
+pub struct ListTables {
+    /// Default: every lakehouse
+    pub lakehouse: Option<String>,
+    /// Only tables whose name holds this text, in any letter case
+    #[arg(long, value_name = "TEXT")]
+    pub name: Option<String>,
+    /// Most tables to list; default 500
+    #[arg(long)]
+    pub limit: Option<usize>,
+}
+
+impl Operation for ListTables {
+    const SPEC: Spec = Spec::of::<Self>("list_tables", Effect::Reads);
+
+    fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
+        let lakehouses = chosen(&session.mirror()?, self.lakehouse)?;
+        let mut found = tables(session, &lakehouses)?;
+        found.retain(|table| holds(&table.table, self.name.as_deref()));
+        let (total, limit) = (found.len(), self.limit.unwrap_or(TABLES_SHOWN));
+
+        let mut lines = Vec::new();
+        for lakehouse in &lakehouses {
+            let own = |table: &&Named| table.lakehouse == lakehouse.name;
+            lines.push(format!("{} ({}):", lakehouse.name, count(found.iter().filter(own).count(), "table")));
+            lines.extend(found.iter().take(limit).filter(own).map(|table| format!("  {}", table.table)));
+        }
+        let names: Vec<_> = found.iter().take(limit).map(|table| json!({"name": table.full_name()})).collect();
+        let mut outcome = Outcome::new(stack(lines), json!({"tables": names, "total": total}));
+        if total > limit {
+            outcome.notices.push(format!("{limit} of {total} tables are listed; filter by name, or raise the limit"));
+        }
+        Ok(outcome)
+    }
+}
+
+pub fn holds(name: &str, part: Option<&str>) -> bool {
+    part.is_none_or(|part| name.to_lowercase().contains(&part.to_lowercase()))
+}

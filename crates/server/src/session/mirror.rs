@@ -1,0 +1,92 @@
+//! The session's hold on a daemon: one that it started, or one that was running already.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+
+use lsm_config::Settings;
+use lsm_mirror::sandbox;
+use lsm_vfs::api::{Client, Info, Request};
+use lsm_vfs::daemon::{Child, Launch};
+use serde::de::DeserializeOwned;
+
+use super::host::TICK;
+use crate::calls::Call;
+use crate::outcome::{Error, Result};
+
+const SHORT_LIVED_FILE: &str = "short-lived.pid";
+
+#[derive(Clone)]
+pub struct Mirror {
+    pub client: Client,
+    pub daemon_file: PathBuf,
+}
+
+impl Mirror {
+    /// The daemon that serves the settings' sandbox now, if there is one.
+    pub fn find(settings: &Settings) -> Result<Option<Self>> {
+        Ok(Self::find_in(&sandbox::folder(settings)?))
+    }
+
+    pub fn find_in(sandbox_dir: &Path) -> Option<Self> {
+        let daemon_file = sandbox_dir.join(sandbox::DAEMON_FILE);
+        Client::connect(&daemon_file).ok().map(|client| Self { client, daemon_file })
+    }
+
+    /// Whether it belongs to one `lsm` command, and so may exit at any moment.
+    pub fn is_short_lived(info: &Info) -> bool {
+        std::fs::read_to_string(info.sandbox_dir.join(SHORT_LIVED_FILE)).is_ok_and(|pid| pid == info.pid.to_string())
+    }
+
+    pub(super) fn mark_short_lived(info: &Info) -> Result<()> {
+        let path = info.sandbox_dir.join(SHORT_LIVED_FILE);
+        std::fs::write(&path, info.pid.to_string()).map_err(Error::while_trying(format!("write {}", path.display())))
+    }
+
+    pub fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+        Ok(self.client.call(&request)?)
+    }
+
+    /// For long requests. A stop ends the wait; the daemon may still finish the work.
+    pub fn call_unless_stopped<T: DeserializeOwned + Send + 'static>(
+        &self,
+        call: &Call,
+        request: Request,
+    ) -> Result<T> {
+        let (mirror, (sender, receiver)) = (self.clone(), mpsc::channel());
+        thread::spawn(move || sender.send(mirror.call(request)).is_ok());
+        loop {
+            match receiver.recv_timeout(TICK) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Timeout) => call.check()?,
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::failed("the request to lsm-mount was lost")),
+            }
+        }
+    }
+
+    pub fn info(&self) -> Result<Info> {
+        self.call(Request::Info {})
+    }
+}
+
+pub(super) struct Link {
+    pub mirror: Mirror,
+    /// `None` for another's daemon.
+    pub child: Option<Child>,
+}
+
+impl Link {
+    pub fn start(python: &Path, settings: &Settings, launch: Launch) -> Result<Self> {
+        let mut command = Command::new(python);
+        // With -P, no file in the working directory can be imported into the process that signs in.
+        command.args(["-P", "-m", "local_spark_mcp.mount_command"]);
+        let child = Child::spawn(command, settings, launch)?;
+        let mirror = Mirror { client: child.client().clone(), daemon_file: child.daemon_file().to_owned() };
+        Ok(Self { mirror, child: Some(child) })
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        self.child.as_mut().is_none_or(Child::is_running)
+    }
+}
