@@ -17,7 +17,7 @@ pub fn blocking_client() -> Result<reqwest::blocking::Client> {
 
 /// For Azure. It follows no redirect, so a token goes only where it was addressed, and speaks HTTP/1.1, since
 /// storage limits each connection's speed and HTTP/2 would put every request on one.
-pub(crate) fn azure_client(direct: bool) -> Result<reqwest::Client> {
+pub fn azure_client(direct: bool) -> Result<reqwest::Client> {
     choose_cryptography();
     let builder = reqwest::Client::builder()
         .connect_timeout(CONNECT_TIMEOUT)

@@ -81,6 +81,11 @@ impl Outcome {
         self.error.as_ref().map(|error| error.kind)
     }
 
+    /// What a person must agree to before the operation goes ahead.
+    pub fn question(&self) -> Option<&str> {
+        self.error.as_ref().filter(|error| error.kind == Kind::NeedsApproval).map(|error| error.message.as_str())
+    }
+
     /// Notices, output and error as one text.
     pub fn full_text(&self) -> String {
         let notices = self.notices.iter().map(|notice| format!("notice: {notice}"));
@@ -110,6 +115,12 @@ impl From<lsm_mirror::Error> for Error {
 impl From<lsm_config::ConfigError> for Error {
     fn from(error: lsm_config::ConfigError) -> Self {
         Self::invalid(error.to_string())
+    }
+}
+
+impl From<lsm_notebook::Error> for Error {
+    fn from(error: lsm_notebook::Error) -> Self {
+        Self::failed(error.to_string())
     }
 }
 

@@ -1,9 +1,12 @@
 //! Getting one's bearings: the settings, the sign-in, and what it can see.
 
+use std::path::Path;
+
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use lsm_config::{KEYS, Settings};
+use lsm_config::{KEYS, Secret, Settings};
 use lsm_mirror::report::{Item, Workspace};
+use lsm_notebook::locate;
 use lsm_vfs::api::Request;
 use serde_json::{Value, json};
 
@@ -51,16 +54,26 @@ pub fn without_workspace(settings: &Settings) -> Settings {
     settings
 }
 
-fn with_account<R>(context: &Context, work: impl FnOnce(&Mirror) -> Result<R>) -> Result<R> {
+fn with_account<R>(context: &Context, audiences: &[&str], work: impl FnOnce(&Mirror) -> Result<R>) -> Result<R> {
     let mut settings = without_workspace(context.settings());
-    // The token stays in this process, which only reads the name in it.
-    settings.runtime.allow_tokens = vec!["pbi".to_owned()];
+    settings.runtime.allow_tokens = audiences.iter().map(ToString::to_string).collect();
     super::sandboxes::in_throwaway(context, settings, |settings| context.with_own_daemon(settings, work))
 }
 
+/// Real tokens, for this process alone: no kernel ever talks to the daemon that gives them.
+pub fn tokens<const N: usize>(context: &Context, audiences: [&str; N]) -> Result<[Secret; N]> {
+    with_account(context, &audiences, |mirror| {
+        let mut tokens = audiences.map(|_| Secret::new(""));
+        for (token, audience) in tokens.iter_mut().zip(audiences) {
+            *token = mirror.call(Request::Token { audience: audience.to_owned() })?;
+        }
+        Ok(tokens)
+    })
+}
+
 pub fn whoami(context: &Context) -> Result<Outcome> {
-    let token: String = with_account(context, |mirror| mirror.call(Request::Token { audience: "pbi".to_owned() }))?;
-    let payload = token.split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
+    let [token] = tokens(context, ["pbi"])?;
+    let payload = token.expose().split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
     let claims: Value = payload.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
     let identity = ["upn", "unique_name", "app_displayname", "appid"].iter().find_map(|claim| claims[claim].as_str());
     let text = match identity {
@@ -71,7 +84,7 @@ pub fn whoami(context: &Context) -> Result<Outcome> {
 }
 
 pub fn workspaces(context: &Context) -> Result<Outcome> {
-    let all: Vec<Workspace> = with_account(context, |mirror| mirror.call(Request::Workspaces {}))?;
+    let all: Vec<Workspace> = with_account(context, &[], |mirror| mirror.call(Request::Workspaces {}))?;
     let rows = all.iter().map(|workspace| [workspace.name.clone(), workspace.id.clone()]);
     Ok(Outcome::new(aligned(&["workspace", "id"], rows), json!({"workspaces": all})))
 }
@@ -88,6 +101,6 @@ pub fn notebooks(context: &Context) -> Result<Outcome> {
     Ok(Outcome::new(aligned(&["notebook", place], found), json!({"notebooks": entries})))
 }
 
-pub fn local_notebooks(_root: &std::path::Path) -> Result<Vec<[String; 2]>> {
-    Ok(Vec::new())
+fn local_notebooks(root: &Path) -> Result<Vec<[String; 2]>> {
+    Ok(locate::notebooks(root)?.into_iter().map(|item| [item.name, item.path.display().to_string()]).collect())
 }

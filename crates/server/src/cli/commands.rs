@@ -30,7 +30,11 @@ pub enum Command {
     /// Write local-spark.toml here, and register the MCP server with a coding agent
     Init(Init),
     /// Check Java, the profile, FUSE, /lakehouse, the sign-in and the way to OneLake
-    Doctor,
+    Doctor {
+        /// Check what we assume about OneLake against your tenant, with reads only; the report names nothing of yours
+        #[arg(long)]
+        live: bool,
+    },
     /// Show the settings in force, and where each came from
     Config,
     /// Show who is signed in

@@ -149,9 +149,9 @@ fn config(context: &Context) -> String {
 
 /// The deepest folder that holds every notebook item of the project.
 fn find_export(project: &Path) -> Option<std::path::PathBuf> {
-    let items = super::account::local_notebooks(project).ok()?;
-    let folders = items.iter().filter_map(|[_, path]| {
-        Path::new(path).ancestors().find(|dir| dir.extension().is_some_and(|kind| kind == "Notebook"))?.parent()
+    let items = lsm_notebook::locate::notebooks(project).ok()?;
+    let folders = items.iter().filter_map(|item| {
+        item.path.ancestors().find(|dir| dir.extension().is_some_and(|kind| kind == "Notebook"))?.parent()
     });
     folders.reduce(|a, b| a.ancestors().find(|dir| b.starts_with(dir)).unwrap_or(project)).map(Path::to_owned)
 }

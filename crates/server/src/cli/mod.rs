@@ -65,7 +65,8 @@ pub fn lsm_main(args: Vec<OsString>, python: PathBuf) -> i32 {
 fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
     match command {
         Command::Init(init) => init.run(context),
-        Command::Doctor => Ok(doctor::run(context)),
+        Command::Doctor { live: false } => Ok(doctor::run(context)),
+        Command::Doctor { live: true } => doctor::live::run(context),
         Command::Config => Ok(account::config(context)),
         Command::Whoami => account::whoami(context),
         Command::Workspaces => account::workspaces(context),
@@ -118,7 +119,7 @@ fn next_actions(command: &Command) -> &'static [&'static str] {
         Command::Init(_) => &["lsm doctor"],
         Command::Whoami => &["lsm workspaces"],
         Command::Workspaces => &["lsm lakehouses --workspace NAME"],
-        Command::Doctor | Command::Lakehouses => &["lsm tables"],
+        Command::Doctor { .. } | Command::Lakehouses => &["lsm tables"],
         Command::Tables(_) => &["lsm describe TABLE"],
         Command::Notebooks => &["lsm run NOTEBOOK"],
         Command::Run(_) | Command::Shadows => &["lsm diff"],

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use lsm_notebook::locate;
 use lsm_vfs::daemon::Launch;
 use serde_json::{Map, Value, json};
 
@@ -98,9 +99,9 @@ impl Run {
 
     fn request(&self, notebook: &str) -> RunNotebook {
         // The kernel's working directory is the project's, which need not be ours.
-        let here = std::path::absolute(notebook).ok().filter(|path| is_notebook(path));
+        let here = std::env::current_dir().ok().and_then(|here| locate::notebook_at(notebook, &[here]));
         RunNotebook {
-            path: here.map_or_else(|| notebook.to_owned(), |path| path.to_string_lossy().into_owned()),
+            path: here.map_or_else(|| notebook.to_owned(), |item| item.path.to_string_lossy().into_owned()),
             cells: self.cells.clone(),
             stop_on_error: !self.keep_going,
             default_lakehouse: self.lakehouse.clone(),
@@ -112,10 +113,6 @@ impl Run {
             ipynb: self.output.is_some(),
         }
     }
-}
-
-fn is_notebook(path: &Path) -> bool {
-    path.is_file() || ["py", "sql", "ipynb"].iter().any(|kind| path.join(format!("notebook-content.{kind}")).is_file())
 }
 
 fn is_ipynb(path: &Path) -> bool {

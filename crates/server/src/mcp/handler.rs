@@ -6,22 +6,25 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CancelledNotificationParam, CompleteRequestParams, CompleteResult,
-    GetPromptRequestParams, GetPromptResponse, Implementation, ListPromptsResult, ListResourceTemplatesResult,
-    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ReadResourceRequestParams,
-    ReadResourceResponse, RequestId, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, CancelledNotificationParam, CompleteRequestParams,
+    CompleteResult, GetPromptRequestParams, GetPromptResponse, GetTaskParams, GetTaskResult, Implementation,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ProgressNotificationParam, ReadResourceRequestParams, ReadResourceResponse, RequestId, ServerCapabilities,
+    ServerConfig, UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext};
+use rmcp::task_manager::TaskManager;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::approval::{self, Asked};
+use super::approval::{self, Approver, Asked};
+use super::tasks::Handover;
 use super::{prompts, resources, tools};
 use crate::calls::Call;
+use crate::ops::Operation;
 use crate::ops::runtime::GetResult;
-use crate::ops::{Operation, Spec};
-use crate::outcome::{Error, Kind, Outcome};
+use crate::outcome::Outcome;
 use crate::session::Session;
 
 /// Often enough that clients which restart their timeout on progress never reach it.
@@ -32,29 +35,44 @@ const REASON_PATIENCE: Duration = Duration::from_millis(100);
 type Context = RequestContext<RoleServer>;
 type Reply<T> = Result<T, ErrorData>;
 
+pub(super) async fn blocking<T: Send + 'static>(
+    session: &Arc<Session>,
+    work: impl FnOnce(&Arc<Session>) -> T + Send + 'static,
+) -> Reply<T> {
+    let session = session.clone();
+    let done = tokio::task::spawn_blocking(move || work(&session)).await;
+    done.map_err(|error| ErrorData::internal_error(error.to_string(), None))
+}
+
+/// The call's outcome if it comes within the progress interval. Else how far it has come, if that is `wanted`.
+pub(super) async fn glance(session: &Arc<Session>, call: &Arc<Call>, wanted: bool) -> Reply<Result<Outcome, String>> {
+    let call = call.clone();
+    let progress = move |session: &Session, call: &Call| if wanted { session.progress(call).message } else { "".into() };
+    blocking(session, move |session| {
+        session.calls.wait(&call, PROGRESS_INTERVAL).cloned().ok_or_else(|| progress(session, &call))
+    })
+    .await
+}
+
 pub struct Handler {
     session: Arc<Session>,
+    /// Shared by all handlers, since over HTTP each request may get a new one.
+    tasks: TaskManager,
     /// For each call in flight, where to send the reason if it is cancelled.
     reasons: Mutex<HashMap<RequestId, oneshot::Sender<String>>>,
 }
 
 impl Handler {
-    pub fn new(session: Arc<Session>) -> Self {
-        Self { session, reasons: Mutex::default() }
+    pub fn new(session: Arc<Session>, tasks: TaskManager) -> Self {
+        Self { session, tasks, reasons: Mutex::default() }
     }
 
-    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce(&Arc<Session>) -> T + Send + 'static) -> Reply<T> {
-        let session = self.session.clone();
-        let done = tokio::task::spawn_blocking(move || work(&session)).await;
-        done.map_err(|error| ErrorData::internal_error(error.to_string(), None))
-    }
-
-    async fn run(&self, spec: &'static Spec, arguments: Value, approved: bool, context: &Context) -> Reply<Outcome> {
-        let call = self.session.submit(spec, arguments, approved);
+    /// `None` once the call has proved long, for a client that would rather have a task.
+    async fn attend(&self, call: &Arc<Call>, context: &Context) -> Reply<Option<Outcome>> {
         let (sender, reason) = oneshot::channel();
         self.reasons.lock().insert(context.id.clone(), sender);
         let outcome = tokio::select! {
-            outcome = self.follow(&call, context) => outcome,
+            outcome = self.follow(call, context) => outcome,
             () = context.ct.cancelled() => {
                 let reason = tokio::time::timeout(REASON_PATIENCE, reason).await.ok().and_then(|sent| sent.ok());
                 self.abandon(call.clone(), &reason.unwrap_or_default());
@@ -65,21 +83,20 @@ impl Handler {
         outcome
     }
 
-    async fn follow(&self, call: &Arc<Call>, context: &Context) -> Reply<Outcome> {
+    async fn follow(&self, call: &Arc<Call>, context: &Context) -> Reply<Option<Outcome>> {
+        let takes_tasks = context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks());
         loop {
-            let waited = call.clone();
-            let finished = self.blocking(move |session| session.calls.wait(&waited, PROGRESS_INTERVAL).cloned());
-            if let Some(outcome) = finished.await? {
-                return Ok(outcome);
-            }
-            let Some(token) = context.meta.get_progress_token() else { continue };
-            let asked = call.clone();
-            let message = self.blocking(move |session| session.progress(&asked).message).await?;
-            // The figure must only grow, which Spark's task counts do not.
-            let progress =
-                ProgressNotificationParam::new(token, call.began.elapsed().as_secs_f64()).with_message(message);
-            if let Err(error) = context.peer.notify_progress(progress).await {
-                tracing::debug!("cannot send progress: {error}");
+            let token = context.meta.get_progress_token();
+            match (glance(&self.session, call, token.is_some() && !takes_tasks).await?, token) {
+                (Ok(outcome), _) => return Ok(Some(outcome)),
+                _ if takes_tasks => return Ok(None),
+                (Err(message), Some(token)) => {
+                    // The figure must only grow, which Spark's task counts do not.
+                    let progress = ProgressNotificationParam::new(token, call.began.elapsed().as_secs_f64());
+                    // A client that has gone also cancels the request.
+                    let _ = context.peer.notify_progress(progress.with_message(message)).await;
+                }
+                (Err(_), None) => {}
             }
         }
     }
@@ -102,7 +119,7 @@ impl Handler {
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().enable_resources().enable_prompts();
-        ServerConfig::new(capabilities.enable_completions().build())
+        ServerConfig::new(capabilities.enable_completions().enable_tasks().build())
             .with_server_info(Implementation::new("local-spark", env!("CARGO_PKG_VERSION")))
             .with_instructions(tools::instructions(&self.session.settings))
     }
@@ -116,22 +133,38 @@ impl ServerHandler for Handler {
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Reply<CallToolResponse> {
         let spec = tools::offered(&self.session.settings).find(|spec| spec.name == request.name);
         let spec = spec.ok_or_else(|| ErrorData::invalid_params(format!("there is no tool {}", request.name), None))?;
-        let approved = match approval::given(&request) {
+        let mut approved = match approval::given(&request) {
             Ok(approved) => approved,
             Err(refusal) => return Ok(tools::result(refusal.into()).into()),
         };
-        let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let mut outcome = self.run(spec, arguments.clone(), approved, &context).await?;
-        if let Some(Error { kind: Kind::NeedsApproval, message }) = &outcome.error
-            && spec.takes_turn(&arguments)
-        {
-            outcome = match approval::ask(message, &context).await {
-                Ok(Asked::Agreed) => self.run(spec, arguments, true, &context).await?,
-                Ok(Asked::Later(question)) => return Ok(question.into()),
-                Err(refusal) => refusal.into(),
+        let (arguments, approver) = (Value::Object(request.arguments.unwrap_or_default()), Approver::of(&context));
+        let outcome = loop {
+            let call = self.session.submit(spec, arguments.clone(), approved);
+            let Some(outcome) = self.attend(&call, &context).await? else {
+                let handover = Handover { session: self.session.clone(), spec, arguments, approver };
+                return Ok(CallToolResponse::Task(handover.start(&self.tasks, call)));
             };
-        }
-        Ok(tools::result(self.blocking(|session| session.deliver(outcome)).await?).into())
+            // What `get_result` passes on is another call's question.
+            let Some(question) = outcome.question().filter(|_| call.queued && !approved) else { break outcome };
+            match approver.ask(question, &context).await {
+                Ok(Asked::Agreed) => approved = true,
+                Ok(Asked::Later(question)) => return Ok(question.into()),
+                Err(refusal) => break refusal.into(),
+            }
+        };
+        Ok(tools::result(blocking(&self.session, |session| session.deliver(outcome)).await?).into())
+    }
+
+    async fn get_task(&self, request: GetTaskParams, _: Context) -> Reply<GetTaskResult> {
+        self.tasks.get_task(&request.task_id).map(GetTaskResult::new)
+    }
+
+    async fn update_task(&self, request: UpdateTaskParams, _: Context) -> Reply<()> {
+        self.tasks.update_task(&request.task_id, request.input_responses)
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> Reply<()> {
+        self.tasks.cancel_task(&request.task_id)
     }
 
     async fn on_cancelled(&self, cancelled: CancelledNotificationParam, _: NotificationContext<RoleServer>) {
@@ -154,11 +187,11 @@ impl ServerHandler for Handler {
     }
 
     async fn read_resource(&self, request: ReadResourceRequestParams, _: Context) -> Reply<ReadResourceResponse> {
-        Ok(self.blocking(move |session| resources::read(session, &request.uri)).await??.into())
+        Ok(blocking(&self.session, move |session| resources::read(session, &request.uri)).await??.into())
     }
 
     async fn complete(&self, request: CompleteRequestParams, _: Context) -> Reply<CompleteResult> {
-        self.blocking(move |session| resources::complete(session, &request)).await?
+        blocking(&self.session, move |session| resources::complete(session, &request)).await?
     }
 
     async fn list_prompts(&self, _: Option<PaginatedRequestParams>, _: Context) -> Reply<ListPromptsResult> {

@@ -8,6 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use lsm_config::Secret;
+use rmcp::task_manager::TaskManager;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 
@@ -46,7 +47,9 @@ impl Listener {
         let config = StreamableHttpServerConfig::default().with_allowed_origins(origins);
         let mut clients = LocalSessionManager::default();
         clients.session_config.keep_alive = None;
-        let mcp = StreamableHttpService::new(move || Ok(Handler::new(session.clone())), Arc::new(clients), config);
+        let tasks = TaskManager::new();
+        let handler = move || Ok(Handler::new(session.clone(), tasks.clone()));
+        let mcp = StreamableHttpService::new(handler, Arc::new(clients), config);
         let app = axum::Router::new().route_service("/mcp", mcp);
         let app = app.layer(middleware::from_fn_with_state(self.token, require_token));
 

@@ -5,6 +5,7 @@ mod handler;
 pub mod http;
 mod prompts;
 mod resources;
+mod tasks;
 mod tools;
 
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use lsm_config::{ConfigArgs, Loaded};
 use lsm_vfs::daemon::Launch;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
+use rmcp::task_manager::TaskManager;
 
 use self::handler::Handler;
 use crate::outcome::{Error, Result};
@@ -64,7 +66,7 @@ fn run(args: &Args, python: PathBuf) -> Result<()> {
 }
 
 async fn serve_stdio(session: Arc<Session>) -> Result<()> {
-    match Handler::new(session).serve(rmcp::transport::stdio()).await {
+    match Handler::new(session, TaskManager::new()).serve(rmcp::transport::stdio()).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| Error::failed(error.to_string())),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(Error::failed(format!("the MCP handshake failed: {error}"))),

@@ -1,5 +1,7 @@
 //! `lsm doctor`: tries each thing that a session needs, and says how to fix what fails.
 
+pub mod live;
+
 use std::path::Path;
 
 use lsm_mirror::report::Lakehouse;
