@@ -48,7 +48,10 @@ def test_the_envelope_and_exit_statuses(site):
     for args, status, kind in cases:
         envelope = json.loads(site.lsm(*args, "--json", status=status).stdout)
         assert list(envelope) == ["status", "data", "error", "notices", "next_actions", "elapsed_s"]
-        assert (envelope["status"], envelope["error"] and envelope["error"]["kind"]) == ("error" if kind else "ok", kind)
+        assert (envelope["status"], envelope["error"] and envelope["error"]["kind"]) == (
+            "error" if kind else "ok",
+            kind,
+        )
 
 
 def test_listings(site):
@@ -123,7 +126,9 @@ def test_run_reports_for_ci(site):
 
 
 def test_fresh_runs_share_nothing_and_timeouts_hold(site):
-    write_notebook(site.project, "Once", "import os", "assert not os.path.exists('/lakehouse/default/Files/note.txt')", NOTE)
+    write_notebook(
+        site.project, "Once", "import os", "assert not os.path.exists('/lakehouse/default/Files/note.txt')", NOTE
+    )
     site.lsm("run", "Once", "Once", "--fresh")
     assert data(site, "sandbox", "list")["sandboxes"] == []
     write_notebook(site.project, "Slow", "import time", "time.sleep(600)")

@@ -16,7 +16,9 @@ deltalake.write_deltalake('/lakehouse/default/Tables/orders', row, mode='append'
 
 
 def order_count(server):
-    return int(server.code("import deltalake; len(deltalake.DeltaTable('/lakehouse/default/Tables/orders').to_pandas())"))
+    return int(
+        server.code("import deltalake; len(deltalake.DeltaTable('/lakehouse/default/Tables/orders').to_pandas())")
+    )
 
 
 def shadows(server):

@@ -90,7 +90,9 @@ def test_a_dead_daemon_is_replaced(server):
     server.code("open('/lakehouse/default/Files/kept.txt', 'w').write('kept')")
     [pid] = [pid for pid, line in processes_of(server.site).items() if "mount_command" in line]
     os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: os.listdir(f"/proc/{pid}/task") == [str(pid)] and pid not in processes_of(server.site), "it died")
+    wait_until(
+        lambda: os.listdir(f"/proc/{pid}/task") == [str(pid)] and pid not in processes_of(server.site), "it died"
+    )
     after = server.call("run_code", code="open('/lakehouse/default/Files/kept.txt').read()").text
     assert "lsm-mount died" in after and after.endswith("'kept'")
 

@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from mcp import types
 
 from tests.support.processes import wait_until

@@ -21,13 +21,14 @@ pub(crate) struct Entry {
 pub(crate) fn read(path: &Path) -> Result<Vec<Entry>, ConfigError> {
     let text = read_text(path).map_err(|problem| ConfigError::Unreadable { path: path.to_owned(), problem })?;
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let origin =
-        |offset| Origin::File { path: path.to_owned(), line: line_ends.partition_point(|&end| end < offset) + 1 };
+    let line_index = |offset| line_ends.partition_point(|&end| end < offset);
+    let origin = |offset| Origin::File { path: path.to_owned(), line: line_index(offset) + 1 };
 
     // The parser's own report quotes the line, which may hold a secret under [spark.env].
-    let document = DeTable::parse(&text).map_err(|error| ConfigError::Syntax {
-        origin: origin(error.span().map_or(0, |span| span.start)),
-        problem: explain(error.message()),
+    let document = DeTable::parse(&text).map_err(|error| {
+        let at = error.span().map_or(0, |span| span.start);
+        let line = text.split('\n').nth(line_index(at)).unwrap_or_default();
+        ConfigError::Syntax { origin: origin(at), problem: explain(error.message(), line) }
     })?;
 
     let mut entries = Vec::new();
@@ -56,9 +57,19 @@ fn read_text(path: &Path) -> Result<String, String> {
     }
 }
 
-fn explain(message: &str) -> String {
-    let backslash = message.contains("escape") || message.contains("unicode");
-    let hint = if backslash { "; put a path with backslashes in 'single quotes'" } else { "" };
+/// Text that was pasted from a page looks right, so the parser's own message is no help.
+fn explain(message: &str, line: &str) -> String {
+    let hint = if message.contains("escape") || message.contains("unicode") {
+        "; put a path with backslashes in 'single quotes'"
+    } else if line.trim_start_matches('\u{feff}').starts_with("```") {
+        "; remove the Markdown fence"
+    } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        "; the line holds a no-break or other special space, so type its spaces again"
+    } else if line.contains(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) {
+        "; the line holds curly quotes, so type its quotes again"
+    } else {
+        ""
+    };
     format!("not valid TOML: {message}{hint}")
 }
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::context::Context;
 use crate::outcome::{Outcome, Result};
 use crate::session::Mirror;
-use crate::text::{aligned, plain, some_of};
+use crate::text::{aligned, plain, size, some_of};
 
 pub fn config(context: &Context) -> Outcome {
     let settings = json!(context.settings());
@@ -23,6 +23,7 @@ pub fn config(context: &Context) -> Outcome {
             duration if duration["nanos"].is_u64() => {
                 json!(duration["secs"].as_f64().unwrap_or(0.0) + duration["nanos"].as_f64().unwrap_or(0.0) / 1e9)
             }
+            Value::Number(bytes) if key.name == "cache.max_size" => bytes.as_u64().map(size).into(),
             // Their values may be secrets.
             Value::Object(table) => table.keys().cloned().collect(),
             other => other.clone(),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
+use super::turn::Turn;
 use crate::ops::Effect;
 use crate::outcome::{Error, Outcome, Result};
 use crate::process;
@@ -17,7 +18,7 @@ const LSM: &str = "import sys; from local_spark_mcp._native import lsm_main; sys
 const READY: &str = "The session is ready.";
 
 pub fn start(context: &Context) -> Result<Outcome> {
-    if let Some(mirror) = Mirror::find(context.settings())?
+    if let Some(mirror) = Mirror::find(context.settings())
         && context.find_remote()?.is_some()
     {
         context.check_agrees(&mirror.info()?, Effect::Executes)?;
@@ -48,7 +49,7 @@ pub fn serve(context: &Context) -> Result<Outcome> {
     if context.find_remote()?.is_some() {
         return Err(Error::failed("a session is running for this sandbox already; `lsm session stop` ends it"));
     }
-    let running = Mirror::find(context.settings())?;
+    let (turn, running) = Turn::take(context.settings(), true)?;
     if let Some(mirror) = &running {
         context.check_agrees(&mirror.info()?, Effect::Executes)?;
     }
@@ -57,6 +58,7 @@ pub fn serve(context: &Context) -> Result<Outcome> {
     let serve = || {
         session.open(Some(stop.clone()))?;
         session.mirror()?;
+        drop(turn);
         writeln!(std::io::stdout(), "{READY}").map_err(Error::while_trying("write to stdout"))?;
         process::until_signal(stop.cancelled())
     };

@@ -10,11 +10,13 @@ use lsm_vfs::daemon::Launch;
 use serde_json::json;
 
 use super::terminal::Watch;
+use super::turn::Turn;
 use crate::ops::{Effect, Operation, Spec};
 use crate::outcome::{Error, Outcome, Result};
 use crate::session::host::{Remote, TICK};
 use crate::session::{Mirror, Session};
 
+#[derive(Clone)]
 pub struct Context {
     pub loaded: Loaded,
     pub python: PathBuf,
@@ -23,7 +25,7 @@ pub struct Context {
 
 /// A place to run operations. A local session ends when this is dropped.
 pub enum Venue {
-    Local(Arc<Session>),
+    Local(Arc<Session>, Option<Turn>),
     Remote(Remote),
 }
 
@@ -46,10 +48,10 @@ impl Context {
     }
 
     pub fn with_daemon<R>(&self, work: impl FnOnce(&Mirror) -> Result<R>) -> Result<R> {
-        match Mirror::find(self.settings())? {
-            Some(mirror) => work(&mirror),
-            None => self.with_own_daemon(self.settings().clone(), work),
-        }
+        let (turn, running) = Turn::take(self.settings(), false)?;
+        let session = Session::new(self.settings().clone(), self.python.clone(), Launch::Command, running);
+        let _venue = Venue::Local(session.clone(), Some(turn));
+        work(&session.mirror()?)
     }
 
     pub fn with_own_daemon<R>(&self, settings: Settings, work: impl FnOnce(&Mirror) -> Result<R>) -> Result<R> {
@@ -59,12 +61,13 @@ impl Context {
         result
     }
 
-    pub fn local(&self, settings: Settings, launch: Launch, running: Option<Mirror>) -> Venue {
-        Venue::Local(Session::new(settings, self.python.clone(), launch, running))
+    /// For a sandbox that no other command knows.
+    pub fn private(&self, settings: Settings) -> Venue {
+        Venue::Local(Session::new(settings, self.python.clone(), Launch::Session, None), None)
     }
 
     pub fn find_remote(&self) -> Result<Option<Remote>> {
-        let info = Mirror::find(self.settings())?.map(|mirror| mirror.info()).transpose()?;
+        let info = Mirror::find(self.settings()).map(|mirror| mirror.info()).transpose()?;
         Ok(info.and_then(|info| Remote::find(&info.sandbox_dir)))
     }
 
@@ -74,19 +77,16 @@ impl Context {
     }
 
     fn venue(&self, spec: &Spec, needs_kernel: bool) -> Result<Venue> {
-        let launch = if needs_kernel { Launch::LastingSession } else { Launch::Command };
-        let Some(mirror) = Mirror::find(self.settings())? else {
-            return Ok(self.local(self.settings().clone(), launch, None));
-        };
-        let info = mirror.info()?;
-        if needs_kernel && Mirror::is_short_lived(&info) {
-            return Ok(self.local(self.settings().clone(), launch, None));
+        let (turn, running) = Turn::take(self.settings(), needs_kernel)?;
+        if let Some(mirror) = &running {
+            let info = mirror.info()?;
+            self.check_agrees(&info, spec.effect)?;
+            if let Some(remote) = Remote::find(&info.sandbox_dir).filter(|_| spec.in_session || needs_kernel) {
+                return Ok(Venue::Remote(remote));
+            }
         }
-        self.check_agrees(&info, spec.effect)?;
-        Ok(match Remote::find(&info.sandbox_dir).filter(|_| spec.in_session || needs_kernel) {
-            Some(remote) => Venue::Remote(remote),
-            None => self.local(self.settings().clone(), launch, Some(mirror)),
-        })
+        let launch = if needs_kernel { Launch::LastingSession } else { Launch::Command };
+        Ok(Venue::Local(Session::new(self.settings().clone(), self.python.clone(), launch, running), Some(turn)))
     }
 
     /// A running daemon keeps its settings. Unstated ones follow it, except that writethrough must be asked for.
@@ -130,7 +130,7 @@ impl Venue {
             Self::Remote(remote) => {
                 remote.run(T::SPEC.name, json!(operation), approved, &|progress| watch.show(progress))
             }
-            Self::Local(session) => {
+            Self::Local(session, _) => {
                 let call = session.submit(const { &T::SPEC }, json!(operation), approved);
                 loop {
                     if let Some(outcome) = session.calls.wait(&call, TICK) {
@@ -147,7 +147,9 @@ impl Venue {
 
 impl Drop for Venue {
     fn drop(&mut self) {
-        if let Self::Local(session) = self {
+        if let Self::Local(session, turn) = self {
+            session.kernel.stop();
+            turn.iter().for_each(Turn::see_guests_out);
             session.close();
         }
     }

@@ -12,6 +12,7 @@ mod publish;
 mod run;
 mod sandboxes;
 mod terminal;
+mod turn;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

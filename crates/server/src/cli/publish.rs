@@ -4,14 +4,12 @@ use lsm_config::WriteMode;
 use lsm_mirror::report::Published;
 use lsm_mirror::sandbox;
 use lsm_vfs::api::Request;
-use lsm_vfs::daemon::Launch;
 
 use super::context::Context;
 use super::terminal;
 use crate::ops::diff::ShadowDiff;
 use crate::outcome::{Error, Outcome, Result};
 use crate::process::say;
-use crate::session::Mirror;
 use crate::text::{count, size, stack};
 
 pub fn run(context: &Context, targets: Vec<String>, yes: bool) -> Result<Outcome> {
@@ -19,7 +17,7 @@ pub fn run(context: &Context, targets: Vec<String>, yes: bool) -> Result<Outcome
     if settings.runtime.write_mode != WriteMode::Writethrough {
         return Err(Error::invalid("publishing changes the real OneLake, so it needs --write-mode writethrough"));
     }
-    let sandbox_dir = sandbox::folder(settings)?;
+    let sandbox_dir = sandbox::folder(settings);
     if !sandbox_dir.exists() {
         return Err(Error::invalid("this project has no sandbox yet; `lsm sandbox list` shows the others"));
     }
@@ -53,10 +51,9 @@ pub fn run(context: &Context, targets: Vec<String>, yes: bool) -> Result<Outcome
 
 /// A writethrough daemon never shows a sandbox's changes, so this asks one that does.
 fn diff(context: &Context) -> Result<String> {
-    let mut settings = context.settings().clone();
-    settings.runtime.write_mode = WriteMode::Sandbox;
-    let running = Mirror::find(&settings)?;
-    let outcome = context.local(settings, Launch::Command, running).run(&ShadowDiff::default(), false)?;
+    let mut context = context.clone();
+    context.loaded.settings.runtime.write_mode = WriteMode::Sandbox;
+    let outcome = context.run(&ShadowDiff::default())?;
     outcome.error.map_or(Ok(outcome.text), Err)
 }
 

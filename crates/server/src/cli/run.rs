@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use lsm_notebook::locate;
-use lsm_vfs::daemon::Launch;
 use serde_json::{Map, Value, json};
 
 use super::context::{Context, Venue};
@@ -120,7 +119,7 @@ fn is_ipynb(path: &Path) -> bool {
 }
 
 fn in_fresh_sandbox(context: &Context, request: &RunNotebook) -> Result<Outcome> {
-    let run = |settings| context.local(settings, Launch::Session, None).run(request, false);
+    let run = |settings| context.private(settings).run(request, false);
     super::sandboxes::in_throwaway(context, context.settings().clone(), run)
 }
 

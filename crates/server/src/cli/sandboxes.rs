@@ -19,7 +19,7 @@ pub fn run(command: SandboxCommand, context: &Context) -> Result<Outcome> {
     match command {
         SandboxCommand::List => list(context),
         SandboxCommand::Reset { name } => {
-            let folder = name.map_or_else(|| Ok(sandbox::folder(context.settings())?), |name| find(context, &name))?;
+            let folder = name.map_or_else(|| Ok(sandbox::folder(context.settings())), |name| find(context, &name))?;
             match Mirror::find_in(&folder) {
                 Some(mirror) => {
                     let as_of = mirror.info()?.as_of;
@@ -56,7 +56,7 @@ pub fn in_throwaway<R>(
     work: impl FnOnce(Settings) -> Result<R>,
 ) -> Result<R> {
     settings.runtime.sandbox = Some(format!("fresh-{}", uuid::Uuid::new_v4().simple()));
-    let folder = sandbox::folder(&settings)?;
+    let folder = sandbox::folder(&settings);
     let result = work(settings);
     match all(context)?.into_iter().find(|sandbox| sandbox.dir == folder) {
         Some(kept) if kept.pending_uploads > 0 => {
@@ -69,7 +69,7 @@ pub fn in_throwaway<R>(
 }
 
 fn list(context: &Context) -> Result<Outcome> {
-    let (all, own) = (all(context)?, sandbox::folder(context.settings())?);
+    let (all, own) = (all(context)?, sandbox::folder(context.settings()));
     let row = |sandbox: &Summary| {
         let unsent =
             if sandbox.pending_uploads > 0 { format!(", {} unsent", sandbox.pending_uploads) } else { String::new() };

@@ -20,6 +20,8 @@ const HEARTBEAT: Duration = Duration::from_millis(50);
 /// Time for a cell's `finally` blocks after a timeout, before the kernel is ended so that the limit really holds.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(10);
 
+const RESTARTED: &str = "runtime restarted: variables are gone, tables and files are kept";
+
 #[derive(Default)]
 pub struct Kernel {
     process: Mutex<Option<Arc<Process>>>,
@@ -85,7 +87,7 @@ impl Kernel {
         let current = self.process.lock().clone();
         match current {
             Some(process) if process.is_running() => return Ok(process),
-            Some(dead) => drop(self.bury(session, &dead, None)),
+            Some(dead) => session.notify_all(self.bury(&dead, None).map(obituary)),
             None => {}
         }
 
@@ -120,9 +122,15 @@ impl Kernel {
     ) -> Result<Value> {
         call.check()?;
         let began = Instant::now();
-        let died = |cause| {
-            let death = self.bury(session, process, cause);
-            call.stop_reason().cloned().unwrap_or_else(|| Error::failed(format!("the kernel died: {death}")))
+        let died = |cause| match (self.bury(process, cause), call.stop_reason()) {
+            (Some(cause), None) => {
+                session.notify(RESTARTED);
+                Error::failed(format!("the kernel died: {cause}"))
+            }
+            (cause, reason) => {
+                session.notify_all(cause.map(obituary));
+                reason.cloned().unwrap_or_else(|| Error::failed("the kernel was stopped"))
+            }
         };
         let id = process.send(method, params).map_err(|_| died(None))?;
         let mut interrupted = false;
@@ -147,25 +155,22 @@ impl Kernel {
         session.notify_all(strings(&reply["notices"]).chain(strings(&reply["result"]["notices"])));
         if reply["fatal"] == true {
             let error = reply["error"].as_str().or(reply["result"]["error"].as_str()).unwrap_or("no reason given");
-            self.bury(session, process, Some(format!("Spark's JVM is gone ({error})")));
+            session.notify_all(self.bury(process, Some(format!("Spark's JVM is gone ({error})"))).map(obituary));
         }
         if reply["ok"] == true { Ok(reply["result"].take()) } else { Err(failure(call, &reply)) }
     }
 
-    /// Clears a dead kernel away, and returns why it died. One that was stopped on purpose leaves no notice.
-    fn bury(&self, session: &Session, process: &Arc<Process>, cause: Option<String>) -> String {
-        let unexpected = self.process.lock().take_if(|current| Arc::ptr_eq(current, process)).is_some();
-        if !unexpected {
-            return "it was stopped".to_owned();
-        }
+    /// Clears a dead kernel away, and says why it died, unless it was stopped on purpose.
+    fn bury(&self, process: &Arc<Process>, cause: Option<String>) -> Option<String> {
+        self.process.lock().take_if(|current| Arc::ptr_eq(current, process))?;
         let ending = process.stop();
-        let cause = cause.unwrap_or(ending);
         self.snapshot.lock().take();
-        session.notify(format!(
-            "runtime restarted: variables are gone, tables and files are kept. The kernel died: {cause}"
-        ));
-        cause
+        Some(cause.unwrap_or(ending))
     }
+}
+
+fn obituary(cause: String) -> String {
+    format!("{RESTARTED}. The kernel died: {cause}")
 }
 
 /// The error in an error frame or a failed cell's result.

@@ -30,7 +30,7 @@ const EXIT_PATIENCE: Duration = Duration::from_millis(1200);
 const LAST_WORDS: usize = 12;
 
 pub struct Process {
-    child: Mutex<Child>,
+    child: Mutex<Group>,
     data: Channel,
     control: Channel,
     control_turn: Mutex<()>,
@@ -56,7 +56,8 @@ impl Process {
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let notice = kernel_env::prepare(&mut command, &info, &mirror.daemon_file)?;
-        let mut child = command.spawn().map_err(Error::while_trying(format!("run {}", python.display())))?;
+        let leader = command.spawn().map_err(Error::while_trying(format!("run {}", python.display())))?;
+        let mut child = Group { leader, ended: None };
 
         let mut accept = |listener: &TcpListener| loop {
             match listener.accept() {
@@ -68,12 +69,12 @@ impl Process {
                 Err(error) => return Err(Error::while_trying("accept the kernel's connection")(error)),
             }
             call.check()?;
-            if let Ok(Some(status)) = child.try_wait() {
+            if let Some(status) = child.ended() {
                 return Err(Error::unavailable(format!("the kernel did not start: {}", describe(status, &log))));
             }
         };
         let (data, control) = accept(&data).and_then(|data| Ok((data, accept(&control)?))).inspect_err(|_| {
-            kill(&mut child);
+            child.kill();
         })?;
         let (child, control_turn, last_id) = (Mutex::new(child), Mutex::new(()), AtomicU64::new(0));
         Ok((Self { child, data, control, control_turn, last_id, log }, notice))
@@ -113,11 +114,11 @@ impl Process {
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.lock().id()
+        self.child.lock().leader.id()
     }
 
     pub fn is_running(&self) -> bool {
-        matches!(self.child.lock().try_wait(), Ok(None))
+        self.child.lock().ended().is_none()
     }
 
     /// Ends the process and all that it started, and says how it ended.
@@ -129,7 +130,7 @@ impl Process {
             thread::sleep(GLANCE);
         }
         let ended_by_itself = !self.is_running();
-        let status = kill(&mut self.child.lock()).filter(|_| ended_by_itself);
+        let status = self.child.lock().kill().filter(|_| ended_by_itself);
         status.map_or_else(|| "it stopped answering".to_owned(), |status| describe(status, &self.log))
     }
 }
@@ -154,15 +155,31 @@ fn reply_on(channel: &Channel, id: u64, patience: Duration) -> std::io::Result<O
     Ok(None)
 }
 
-fn kill(child: &mut Child) -> Option<ExitStatus> {
-    #[cfg(unix)]
-    // SAFETY: `killpg` takes no pointers, and the group is the one made for this child.
-    unsafe {
-        libc::killpg(child.id() as libc::pid_t, libc::SIGKILL);
+/// The kernel and all that it started.
+struct Group {
+    leader: Child,
+    ended: Option<ExitStatus>,
+}
+
+impl Group {
+    /// The rest are killed as soon as the leader is seen gone, since later its id could be another group's.
+    fn ended(&mut self) -> Option<ExitStatus> {
+        if self.ended.is_some() || matches!(self.leader.try_wait(), Ok(Some(_))) { self.kill() } else { None }
     }
-    // It fails only if the process is gone already.
-    let _ = child.kill();
-    child.wait().ok()
+
+    fn kill(&mut self) -> Option<ExitStatus> {
+        if self.ended.is_none() {
+            #[cfg(unix)]
+            // SAFETY: `killpg` takes no pointers, and the group is the one made for this child.
+            unsafe {
+                libc::killpg(self.leader.id() as libc::pid_t, libc::SIGKILL);
+            }
+            // It fails only if the process is gone already.
+            let _ = self.leader.kill();
+            self.ended = self.leader.wait().ok();
+        }
+        self.ended
+    }
 }
 
 fn describe(status: ExitStatus, log: &Path) -> String {

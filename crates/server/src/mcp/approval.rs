@@ -52,7 +52,8 @@ impl Approver {
 
     fn form(self, question: &str) -> Result<ElicitRequestParams> {
         if !self.can_ask {
-            let advice = not_run("a person must approve it, and this client cannot ask. They can run it with `lsm sql`");
+            let advice =
+                not_run("a person must approve it, and this client cannot ask. They can run it with `lsm sql`");
             return Err(Error::new(Kind::NeedsApproval, format!("{question}\n{advice}")));
         }
         // A box to tick, since some clients accept a form without fields unasked.
@@ -74,7 +75,11 @@ fn read(answer: &Value) -> Result<()> {
 
 fn judge(answer: &ElicitResult) -> Result<()> {
     let ticked = answer.content.as_ref().is_some_and(|form| form[KEY] == true);
-    if answer.action == ElicitationAction::Accept && ticked { Ok(()) } else { Err(not_run("the person did not approve it")) }
+    if answer.action == ElicitationAction::Accept && ticked {
+        Ok(())
+    } else {
+        Err(not_run("the person did not approve it"))
+    }
 }
 
 fn not_run(why: &str) -> Error {

@@ -47,7 +47,8 @@ pub(super) async fn blocking<T: Send + 'static>(
 /// The call's outcome if it comes within the progress interval. Else how far it has come, if that is `wanted`.
 pub(super) async fn glance(session: &Arc<Session>, call: &Arc<Call>, wanted: bool) -> Reply<Result<Outcome, String>> {
     let call = call.clone();
-    let progress = move |session: &Session, call: &Call| if wanted { session.progress(call).message } else { "".into() };
+    let progress =
+        move |session: &Session, call: &Call| if wanted { session.progress(call).message } else { "".into() };
     blocking(session, move |session| {
         session.calls.wait(&call, PROGRESS_INTERVAL).cloned().ok_or_else(|| progress(session, &call))
     })

@@ -42,7 +42,10 @@ pub fn read(session: &Arc<Session>, uri: &str) -> Result<ReadResourceResult, Err
             ResourceContents::text(run(session, "describe_table", json!({"table": table}))?, uri)
         }
         _ => {
-            return Err(ErrorData::resource_not_found(format!("there is no resource {uri}"), Some(json!({"uri": uri}))));
+            return Err(ErrorData::resource_not_found(
+                format!("there is no resource {uri}"),
+                Some(json!({"uri": uri})),
+            ));
         }
     };
     Ok(ReadResourceResult::new(vec![contents]))

@@ -15,8 +15,6 @@ use super::host::TICK;
 use crate::calls::Call;
 use crate::outcome::{Error, Result};
 
-const SHORT_LIVED_FILE: &str = "short-lived.pid";
-
 #[derive(Clone)]
 pub struct Mirror {
     pub client: Client,
@@ -25,23 +23,13 @@ pub struct Mirror {
 
 impl Mirror {
     /// The daemon that serves the settings' sandbox now, if there is one.
-    pub fn find(settings: &Settings) -> Result<Option<Self>> {
-        Ok(Self::find_in(&sandbox::folder(settings)?))
+    pub fn find(settings: &Settings) -> Option<Self> {
+        Self::find_in(&sandbox::folder(settings))
     }
 
     pub fn find_in(sandbox_dir: &Path) -> Option<Self> {
         let daemon_file = sandbox_dir.join(sandbox::DAEMON_FILE);
         Client::connect(&daemon_file).ok().map(|client| Self { client, daemon_file })
-    }
-
-    /// Whether it belongs to one `lsm` command, and so may exit at any moment.
-    pub fn is_short_lived(info: &Info) -> bool {
-        std::fs::read_to_string(info.sandbox_dir.join(SHORT_LIVED_FILE)).is_ok_and(|pid| pid == info.pid.to_string())
-    }
-
-    pub(super) fn mark_short_lived(info: &Info) -> Result<()> {
-        let path = info.sandbox_dir.join(SHORT_LIVED_FILE);
-        std::fs::write(&path, info.pid.to_string()).map_err(Error::while_trying(format!("write {}", path.display())))
     }
 
     pub fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {

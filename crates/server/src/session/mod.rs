@@ -96,9 +96,8 @@ impl Session {
         if let Some(wanted) = &info.sibling_of {
             self.notify(format!("sandbox {wanted} is in use, so this session has its sibling {}", info.sandbox));
         }
-        match self.host.get() {
-            Some(host) => host.publish(&info.sandbox_dir)?,
-            None => Mirror::mark_short_lived(&info)?,
+        if let Some(host) = self.host.get() {
+            host.publish(&info.sandbox_dir)?;
         }
         if self.launch == Launch::Session && !info.keeps_shadows {
             self.notify_all(ops::shadows::leftover_edits(&mirror.call::<Vec<Edit>>(Request::Edits {})?));

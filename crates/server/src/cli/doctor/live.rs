@@ -205,7 +205,11 @@ async fn addresses(onelake: &Service, lakehouse: &Lakehouse, report: &mut Report
     report.noted("Blob calls are refused on the DFS host", &reply, reply.is(400, "IncorrectEndpointError"));
 
     let reply = onelake.head(&format!("{workspace}/{files}/{MISSING}")).await?;
-    report.relied_on("HEAD of a missing path is 404, with a code", &reply, reply.status == 404 && !reply.code().is_empty());
+    report.relied_on(
+        "HEAD of a missing path is 404, with a code",
+        &reply,
+        reply.status == 404 && !reply.code().is_empty(),
+    );
     let reply = onelake.list(workspace, &format!("{files}/{MISSING}"), false, &[]).await?;
     report.relied_on("Listing a missing folder is 404 PathNotFound", &reply, reply.is(404, "PathNotFound"));
     Ok(())

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use lsm_mirror::report::Lakehouse;
 use lsm_vfs::api::{Entry, PresenterKind, Request};
-use lsm_vfs::daemon::Launch;
 use serde::Serialize;
 use serde_json::json;
 
@@ -66,7 +65,7 @@ pub fn run(context: &Context) -> Outcome {
 }
 
 fn machine(context: &Context, settings: lsm_config::Settings) -> Result<Vec<Check>> {
-    let venue = context.local(settings, Launch::Session, None);
+    let venue = context.private(settings);
     // Another program, since Python's own calls are translated where /lakehouse is not real.
     let code = "import subprocess; print(subprocess.run(['ls', '/lakehouse/'], capture_output=True).returncode)";
     let cell = venue.run(&RunCode { code: code.to_owned(), max_bytes: None }, false)?;

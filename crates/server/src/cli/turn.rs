@@ -1,0 +1,79 @@
+//! Commands that run at the same time, with no session to share.
+//!
+//! The first starts a daemon for itself. Later ones that need no kernel are its guests, and it stays until they have
+//! left. Those that need a kernel wait, since they would otherwise work in a sibling sandbox.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use lsm_config::Settings;
+use lsm_mirror::sandbox;
+
+use crate::outcome::{Error, Result};
+use crate::process::say;
+use crate::session::Mirror;
+
+/// Too short to notice.
+const GLANCE: Duration = Duration::from_millis(20);
+/// A wait that a person would start to wonder about.
+const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
+
+/// Two file locks, which the system releases if the command is killed.
+pub struct Turn {
+    /// Held by the command whose daemon serves the sandbox.
+    owner: Option<File>,
+    /// Shared by the commands that use that daemon.
+    guests: File,
+}
+
+impl Turn {
+    /// Also gives the daemon to use, unless it is this command's to start.
+    pub fn take(settings: &Settings, needs_kernel: bool) -> Result<(Self, Option<Mirror>)> {
+        let locks = settings.runtime.state_root.join("commands");
+        let taken = Self::wait(&locks, &sandbox::folder(settings), needs_kernel);
+        taken.map_err(Error::while_trying(format!("lock a file in {}", locks.display())))
+    }
+
+    fn wait(locks: &Path, sandbox_dir: &Path, needs_kernel: bool) -> io::Result<(Self, Option<Mirror>)> {
+        let mut folder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder.recursive(true).create(locks)?;
+        let name = sandbox_dir.file_name().unwrap_or_default().display();
+        let open = |role| File::create(locks.join(format!("{name}.{role}")));
+        let (owner, guests) = (open("owner")?, open("guests")?);
+
+        let mut explain_at = Some(Instant::now() + EXPLAIN_AFTER);
+        loop {
+            guests.lock_shared()?;
+            match owner.try_lock() {
+                Ok(()) => {
+                    guests.unlock()?;
+                    let running = Mirror::find_in(sandbox_dir);
+                    return Ok((Self { owner: running.is_none().then_some(owner), guests }, running));
+                }
+                Err(TryLockError::Error(error)) => return Err(error),
+                Err(TryLockError::WouldBlock) => {}
+            }
+            if !needs_kernel && let Some(running) = Mirror::find_in(sandbox_dir) {
+                return Ok((Self { owner: None, guests }, Some(running)));
+            }
+            guests.unlock()?;
+            if explain_at.take_if(|at| *at < Instant::now()).is_some() {
+                say("waiting for another lsm command in this sandbox; another --sandbox would not wait");
+            }
+            thread::sleep(GLANCE);
+        }
+    }
+
+    /// Call it before stopping the daemon. No guest comes in afterwards.
+    pub fn see_guests_out(&self) {
+        if self.owner.is_some() {
+            // At worst a guest finds the daemon gone, and says so.
+            let _ = self.guests.lock();
+        }
+    }
+}
