@@ -6,12 +6,14 @@ import pty
 import signal
 import subprocess
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import nbformat
 import pytest
 from deltalake import DeltaTable
 
+from tests.support.emulator import workspace_id
 from tests.support.processes import mounts_of, processes_of, wait_until
 from tests.support.profiles import command
 from tests.support.sample import COUNTRIES_CSV, write_table
@@ -169,6 +171,31 @@ def test_doctor_reports_each_fault_apart(site):
     site.emulator.configure(mode="refuse_sign_in")
     broken = verdicts(java_home="/nonexistent", status=1)
     assert [name for name, verdict in broken.items() if verdict == "failed"] == ["profile and Java", "sign-in"]
+
+
+def test_the_live_check_only_reads_and_names_nothing(site):
+    def verdicts():
+        done = site.lsm("doctor", "--live", "--json")
+        private = ["Analytics", "Sales", "customers", workspace_id("Analytics"), site.emulator.token]
+        assert not [word for word in private if word in done.stdout + done.stderr]
+        return {found["assumption"]: found["verdict"] for found in json.loads(done.stdout)["data"]["findings"]}
+
+    before = verdicts()
+    assert list(before.values()).count("holds") >= 18
+    site.emulator.configure(refuse_names=True, honour_begin_from=False)
+    changed = {assumption: verdict for assumption, verdict in verdicts().items() if verdict != before[assumption]}
+    assert changed == {"Two names address an item": "differs", "beginFrom starts a listing at that name": "differs"}
+    assert site.emulator.changes() == []
+
+
+def test_commands_at_the_same_time_share_one_sandbox(site):
+    writes = [["code", f"open('/lakehouse/default/Files/{name}', 'w').close()"] for name in "ab"]
+    with ThreadPoolExecutor(6) as pool:
+        list(
+            pool.map(lambda args: site.lsm(*args), [*writes, ["tables"], ["diff"], ["status"], ["describe", "orders"]])
+        )
+    assert [file["path"] for file in data(site, "diff")["files"]] == ["Sales/Files/a", "Sales/Files/b"]
+    assert len(data(site, "sandbox", "list")["sandboxes"]) == 1
 
 
 def test_init_keeps_what_is_there(site):

@@ -1,18 +1,16 @@
 """The rest of MCP: versions, tool lists, resources, prompts and HTTP."""
 
-import http.client
 import json
-import re
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from mcp import MCPError, types
-from mcp.client.auth import BearerAuth
 
+from tests.support.over_http import TOKEN, connect, serve_http
 from tests.support.profiles import command
-from tests.support.server import Connection
 
-TOKEN = "0123456789abcdef0123"
 # What set-ups written for the Python tool send.
 ESTABLISHED_TOOLS = {
     "run_code": "code",
@@ -93,28 +91,24 @@ def test_resources_prompts_and_completion(site):
 
 
 def test_http_needs_the_token_and_a_local_origin(site):
-    program = [command("local-spark-mcp"), "--http", "0"]
-    refused = subprocess.run(program, env=site.env(), capture_output=True, text=True)
+    refused = subprocess.run(
+        [command("local-spark-mcp"), "--http", "0"], env=site.env(), capture_output=True, text=True
+    )
     assert refused.returncode == 2 and "LOCAL_SPARK_HTTP_TOKEN" in refused.stderr
 
-    with subprocess.Popen(program, env=site.env(http_token=TOKEN), cwd=site.project, stderr=-1, text=True) as server:
-        try:
-            address = next(filter(None, (re.search(r"127.0.0.1:\d+", line) for line in server.stderr)))[0]
+    with serve_http(site) as address:
 
-            def status(**headers):
-                connection = http.client.HTTPConnection(address)
+        def status(**headers):
+            with closing(HTTPConnection(address)) as connection:
                 usual = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
                 connection.request("POST", "/mcp", initialize("2025-11-25"), usual | headers)
                 return connection.getresponse().status
 
-            bearer = f"Bearer {TOKEN}"
-            assert [status(), status(Authorization="Bearer wrong"), status(Authorization=bearer)] == [401, 401, 200]
-            assert status(Authorization=bearer, Origin="https://page.example") == 403
-            assert status(Authorization=bearer, Host="page.example") == 403
+        bearer = f"Bearer {TOKEN}"
+        assert [status(), status(Authorization="Bearer wrong"), status(Authorization=bearer)] == [401, 401, 200]
+        assert status(Authorization=bearer, Origin="https://page.example") == 403
+        assert status(Authorization=bearer, Host="page.example") == 403
 
-            for mode in ["auto", "legacy"]:
-                with Connection(f"http://{address}/mcp", auth=BearerAuth(TOKEN), mode=mode) as client:
-                    assert client.code("import os; 'LOCAL_SPARK_HTTP_TOKEN' in os.environ") == "False"
-        finally:
-            server.terminate()
-    assert server.returncode == 0
+        for mode in ["auto", "legacy"]:
+            with connect(address, mode=mode) as client:
+                assert client.code("import os; 'LOCAL_SPARK_HTTP_TOKEN' in os.environ") == "False"

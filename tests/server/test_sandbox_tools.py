@@ -41,10 +41,38 @@ def test_listing_needs_no_kernel_and_pins_nothing(server):
     assert server.call("list_tables", lakehouse="sales").text == "Sales (2 tables):\n  customers\n  orders"
     assert names(server.call("list_tables")) == ["Gold.dbo.revenue", "Sales.customers", "Sales.orders"]
     assert names(server.call("list_tables", name="ORD")) == ["Sales.orders"]
+    assert server.call("list_tables", column="AMOU").text.endswith("(1 table):\n  orders: amount bigint")
     assert "1 of 3 tables" in server.call("list_tables", limit=1).text
     assert "Sales" in server.error("list_tables", lakehouse="Sails")
     assert shadows(server) == {}
     assert "not started" in server.call("session_info").data["kernel"]
+
+
+def test_a_table_is_described_without_a_kernel(server):
+    options = {"partition_by": ["day"], "configuration": {"delta.enableChangeDataFeed": "true"}}
+    write_table(server.site.gold / "Tables/dbo/events", ["day", "n"], [["mon", 1], ["tue", 2]], **options)
+    text = server.call("describe_table", table="gold.DBO.events").text
+    assert text.startswith("Gold.dbo.events, version 0: 2 rows")
+    for fact in ["n      | bigint", "partitioned by: day", "features: changeDataFeed", "v0 WRITE (rows: 2 written)"]:
+        assert fact in text
+    assert "dbo.events [changeDataFeed]" in server.call("list_tables", lakehouse="Gold", features=True).text
+    assert "Sales.customers" in server.error("describe_table", table="custmers")
+    assert shadows(server) == {}
+    assert "not started" in server.call("session_info").data["kernel"]
+
+
+def test_the_diff_lists_tables_and_files(server):
+    assert server.call("shadow_diff").text == "No changes."
+    append_order(server, 13)
+    server.code(f"{WATERMARK}; import os; os.remove('/lakehouse/default/Files/raw/countries.csv')")
+    assert server.call("shadow_diff").text.splitlines() == [
+        "Sales.orders written since v0; rows: 3 -> 4",
+        "  v1 WRITE (rows: 1 written)",
+        "Sales/Files/raw/countries.csv removed",
+        "Sales/Files/watermark.txt added (4 B)",
+    ]
+    assert server.call("shadow_diff", table="orders").data["files"] == []
+    assert "1 of 2 changed files" in server.call("shadow_diff", limit=1).text
 
 
 def test_mounting_pins_and_status_shows_how_far_onelake_has_moved(server):

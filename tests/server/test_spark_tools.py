@@ -4,11 +4,13 @@ import json
 
 from mcp import types
 
+from tests.support.over_http import connect, serve_http
 from tests.support.processes import wait_until
-from tests.support.profiles import DEFAULT_PROFILE
 from tests.support.sample import write_table
 
 ENDLESS = "SELECT max(hash(id)) FROM range(0, 1000000000000, 1, 2)"
+# Longer than a first INSERT takes on a busy machine.
+QUERY_TIMEOUT = 20
 STATEMENTS = {
     "read": [
         "/* DROP TABLE t */ SELECT 1 -- ; DROP TABLE t",
@@ -87,23 +89,32 @@ def test_rows_are_compared_by_key_and_snapshots_make_a_workspace(lab, tmp_path):
 
 
 def test_writethrough_asks_before_a_schema_change_and_queries_time_out(site):
-    """One test, since it needs a Spark of its own."""
-    answers, questions = [False, True], []
+    """One test, since it needs a Spark of its own. Over HTTP, each kind of client can share that."""
+    answers, questions = [], []
 
     async def answer(context, params):
         questions.append(params.message)
         return types.ElicitResult(action="accept", content={"approve": answers.pop(0)})
 
-    orders = site.sales / "Tables/orders"
-    client = {"elicitation_callback": answer}
-    with site.start(DEFAULT_PROFILE, client, write_mode="writethrough") as server:
-        server.sql("INSERT INTO orders VALUES (13, 1, 1)")
-        assert questions == [] and (orders / f"_delta_log/{1:020}.json").exists()
+    orders, drop = site.sales / "Tables/orders", "/* SELECT */ DROP TABLE orders"
+    with serve_http(site, write_mode="writethrough", query_timeout=QUERY_TIMEOUT) as address:
+        with connect(address) as mute:
+            mute.code("spark.sql('SELECT * FROM orders').collect()")
+            mute.sql("INSERT INTO orders VALUES (13, 1, 1)")
+            assert (orders / f"_delta_log/{1:020}.json").exists()
+            assert "this client cannot ask" in mute.error("run_sql", sql=drop)
+            assert f"time limit of {QUERY_TIMEOUT} s" in mute.error("run_sql", sql=ENDLESS)
 
-        assert "did not approve" in server.error("run_sql", sql="/* SELECT */ DROP TABLE orders")
-        assert "--yes" in site.lsm("sql", "DROP TABLE orders", write_mode="writethrough", status=4).stderr
+        for mode in ["auto", "legacy"]:
+            with connect(address, mode=mode, elicitation_callback=answer) as client:
+                answers += [False, True]
+                assert "did not approve" in client.error("run_sql", sql=drop)
+                client.sql(f"CREATE TABLE {mode} (id INT)")
+                assert (site.sales / "Tables" / mode / "_delta_log").exists()
+        assert len(questions) == 4 and drop in questions[0]
+
+        assert "--yes" in site.lsm("sql", drop, write_mode="writethrough", status=4).stderr
         assert "write mode writethrough" in site.lsm("sql", "DELETE FROM orders", status=2).stderr
         assert orders.exists()
-
-        server.sql("DROP TABLE orders")
-        assert "DROP TABLE orders" in questions[1] and not orders.exists()
+        site.lsm("sql", drop, "--yes", write_mode="writethrough")
+        assert not orders.exists()

@@ -60,6 +60,13 @@ fn defaults_are_safe() {
 }
 
 #[test]
+fn text_pasted_from_a_page_is_explained() {
+    assert_mentions(&Project::new("```toml\n[workspace]\n```").error(), &["line 1", "Markdown fence"]);
+    assert_mentions(&Project::new("[workspace]\nname\u{a0}= 'a'").error(), &["line 2", "no-break"]);
+    assert_mentions(&Project::new("[workspace]\nname = \u{201c}a\u{201d}").error(), &["line 2", "curly quotes"]);
+}
+
+#[test]
 fn flags_beat_variables_which_beat_the_file() {
     let mut project =
         Project::new("[lakehouses]\ndefault = 'file'\n[runtime]\nsandbox = 'file'\ndefault_sql_limit = 7")

@@ -6,6 +6,7 @@ use lsm_config::ConfigArgs;
 use super::init::Init;
 use super::run::Run;
 use crate::ops::catalog::ListTables;
+use crate::ops::describe::DescribeTable;
 use crate::ops::diff::ShadowDiff;
 use crate::ops::files::{ClearMirror, SyncFiles};
 use crate::ops::insight::{DriverLog, SparkJobs};
@@ -46,6 +47,9 @@ pub enum Command {
     /// List or find tables
     #[command(long_about = None)]
     Tables(ListTables),
+    /// Show a table's columns, rows, size and history, without Spark
+    #[command(long_about = None)]
+    Describe(DescribeTable),
     /// List notebooks: those under notebooks.root, else the workspace's
     Notebooks,
     /// Run one Spark SQL statement

@@ -97,7 +97,11 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Jobs(jobs) => context.remote()?.run(&jobs, false),
         Command::Logs(log) => context.run(&log),
         Command::Shadows => context.run(&shadows::ShadowStatus {}),
-        Command::Diff(diff) => context.run(&diff),
+        Command::Describe(describe) => context.run(&describe),
+        Command::Diff(mut diff) => {
+            diff.limit = diff.limit.or(UNCAPPED);
+            context.run(&diff)
+        }
         Command::Discard(discard) => context.run(&discard),
         Command::Restore(restore) => context.run(&restore),
         Command::Publish { targets, yes } => publish::run(context, targets, yes),

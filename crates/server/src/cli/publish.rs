@@ -53,7 +53,7 @@ pub fn run(context: &Context, targets: Vec<String>, yes: bool) -> Result<Outcome
 fn diff(context: &Context) -> Result<String> {
     let mut context = context.clone();
     context.loaded.settings.runtime.write_mode = WriteMode::Sandbox;
-    let outcome = context.run(&ShadowDiff::default())?;
+    let outcome = context.run(&ShadowDiff { limit: super::UNCAPPED, ..ShadowDiff::default() })?;
     outcome.error.map_or(Ok(outcome.text), Err)
 }
 

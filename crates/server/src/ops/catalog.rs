@@ -13,7 +13,7 @@ use crate::calls::Call;
 use crate::outcome::{Outcome, Result};
 use crate::parallel;
 use crate::session::{Mirror, Session};
-use crate::text::{count, stack};
+use crate::text::{count, one_line, some_of, stack};
 
 /// A few thousand tokens of names.
 const TABLES_SHOWN: usize = 500;
@@ -98,30 +98,88 @@ pub struct ListTables {
     /// Only tables whose name holds this text, in any letter case
     #[arg(long, value_name = "TEXT")]
     pub name: Option<String>,
+    /// Only tables with a column whose name holds this text
+    #[arg(long, value_name = "TEXT")]
+    pub column: Option<String>,
+    /// Also show each table's Delta features
+    #[serde(default)]
+    #[arg(long)]
+    pub features: bool,
     /// Most tables to list; default 500
     #[arg(long)]
     pub limit: Option<usize>,
 }
 
+#[derive(Serialize)]
+struct Found {
+    name: String,
+    #[serde(skip)]
+    table: Named,
+    /// Those that matched, with their types.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    columns: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    features: Vec<String>,
+}
+
+impl Found {
+    fn line(&self) -> String {
+        let features =
+            if self.features.is_empty() { String::new() } else { format!(" [{}]", self.features.join(", ")) };
+        let columns = if self.columns.is_empty() { String::new() } else { format!(": {}", some_of(&self.columns)) };
+        one_line(&format!("  {}{features}{columns}", self.table.table))
+    }
+}
+
+impl ListTables {
+    /// Reads each table's log, and keeps those that have the column. Gives the tables that could not be read.
+    fn inspect(&self, session: &Session, call: &Call, found: &mut Vec<Found>) -> Result<Vec<String>> {
+        let client = session.mirror()?.client;
+        let read = |found: &Found| call.check().and_then(|()| Ok(lsm_delta::columns(&client, &found.table.url)?));
+        let outlines = parallel::map(found, session.settings.lakehouses.preload_workers, read);
+        call.check()?;
+        let mut unread = Vec::new();
+        for (found, outline) in found.iter_mut().zip(outlines) {
+            match outline {
+                Ok(outline) => {
+                    let wanted = |name: &str| self.column.is_some() && holds(name, self.column.as_deref());
+                    let columns = outline.columns.iter().filter(|column| wanted(&column.name));
+                    found.columns = columns.map(|column| format!("{} {}", column.name, column.data_type)).collect();
+                    found.features = if self.features { outline.features } else { Vec::new() };
+                }
+                Err(error) => unread.push(format!("{} ({error})", found.name)),
+            }
+        }
+        found.retain(|found| self.column.is_none() || !found.columns.is_empty());
+        Ok(unread)
+    }
+}
+
 impl Operation for ListTables {
     const SPEC: Spec = Spec::of::<Self>("list_tables", Effect::Reads);
 
-    fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
-        let lakehouses = chosen(&session.mirror()?, self.lakehouse)?;
-        let mut found = tables(session, &lakehouses)?;
-        found.retain(|table| holds(&table.table, self.name.as_deref()));
+    fn run(self, session: &Arc<Session>, call: &Call) -> Result<Outcome> {
+        let lakehouses = chosen(&session.mirror()?, self.lakehouse.clone())?;
+        let named = tables(session, &lakehouses)?.into_iter().filter(|table| holds(&table.table, self.name.as_deref()));
+        let mut found: Vec<_> =
+            named.map(|table| Found { name: table.full_name(), table, columns: vec![], features: vec![] }).collect();
+        let needs_logs = self.column.is_some() || self.features;
+        let unread = if needs_logs { self.inspect(session, call, &mut found)? } else { Vec::new() };
         let (total, limit) = (found.len(), self.limit.unwrap_or(TABLES_SHOWN));
+        let shown = &found[..limit.min(total)];
 
         let mut lines = Vec::new();
         for lakehouse in &lakehouses {
-            let own = |table: &&Named| table.lakehouse == lakehouse.name;
+            let own = |found: &&Found| found.table.lakehouse == lakehouse.name;
             lines.push(format!("{} ({}):", lakehouse.name, count(found.iter().filter(own).count(), "table")));
-            lines.extend(found.iter().take(limit).filter(own).map(|table| format!("  {}", table.table)));
+            lines.extend(shown.iter().filter(own).map(Found::line));
         }
-        let names: Vec<_> = found.iter().take(limit).map(|table| json!({"name": table.full_name()})).collect();
-        let mut outcome = Outcome::new(stack(lines), json!({"tables": names, "total": total}));
+        let mut outcome = Outcome::new(stack(lines), json!({"tables": shown, "total": total}));
         if total > limit {
             outcome.notices.push(format!("{limit} of {total} tables are listed; filter by name, or raise the limit"));
+        }
+        if !unread.is_empty() {
+            outcome.notices.push(format!("the list is incomplete, since these could not be read: {}", some_of(unread)));
         }
         Ok(outcome)
     }

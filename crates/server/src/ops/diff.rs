@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use lsm_mirror::report::{Edit, Shadow, ShadowState};
-use lsm_vfs::api::Request;
+use lsm_config::WriteMode;
+use lsm_delta::TableDiff;
+use lsm_mirror::report::{Change, Edit, ShadowState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::describe::{keep_row_counts, summary, with_near_matches};
 use super::{Effect, Operation, Spec, comma_list, word};
 use crate::calls::Call;
 use crate::kernel::strings;
 use crate::outcome::{Error, Outcome, Result};
 use crate::session::Session;
-use crate::text::{abridge, count, plain, size, some_of, stack};
+use crate::text::{abridge, one_line, plain, size, some_of, stack};
 
+/// A few thousand tokens.
+const CHANGES_SHOWN: usize = 100;
 /// Enough to see a pattern.
 const SAMPLE_ROWS: u16 = 5;
 /// A sample row is there to be recognised, not read in full.
@@ -35,6 +39,9 @@ pub struct ShadowDiff {
     /// Rows of each kind to show; default 5
     #[arg(long, value_name = "ROWS")]
     pub sample: Option<u16>,
+    /// Most tables, commits and files to list; default 100
+    #[arg(long)]
+    pub limit: Option<usize>,
 }
 
 impl Operation for ShadowDiff {
@@ -45,7 +52,7 @@ impl Operation for ShadowDiff {
 
     fn run(self, session: &Arc<Session>, call: &Call) -> Result<Outcome> {
         if self.keys.is_empty() {
-            return summary(session, self.table.as_deref());
+            return overview(session, self.table.as_deref(), self.limit.unwrap_or(CHANGES_SHOWN));
         }
         let table = self.table.ok_or_else(|| Error::invalid("keys needs a table"))?;
         let params = json!({"table": table, "keys": self.keys, "sample": self.sample.unwrap_or(SAMPLE_ROWS)});
@@ -54,17 +61,62 @@ impl Operation for ShadowDiff {
     }
 }
 
-fn summary(session: &Session, table: Option<&str>) -> Result<Outcome> {
+fn overview(session: &Session, table: Option<&str>, limit: usize) -> Result<Outcome> {
     let mirror = session.mirror()?;
-    let mut shadows: Vec<Shadow> = mirror.call(Request::Shadows { check_upstream: false })?;
-    shadows
-        .retain(|shadow| shadow.state != ShadowState::Read && table.is_none_or(|name| name.ends_with(&shadow.table)));
-    let edits: Vec<Edit> = mirror.call(Request::Edits {})?;
-    let tables = shadows
-        .iter()
-        .map(|s| format!("{}.{} {}, {}", s.lakehouse, s.table, word(s.state), count(s.local_commits, "commit")));
-    let files = edits.iter().map(|edit| format!("{} {} ({})", edit.path, word(edit.change), size(edit.size)));
-    Ok(Outcome::new(stack(tables.chain(files)), json!({"tables": shadows, "files": edits})))
+    let diff = lsm_delta::diff(&mirror.client, table);
+    let mut diff = diff.map_err(|error| with_near_matches(session, table.unwrap_or_default(), error.into()))?;
+
+    let mut notices = Vec::new();
+    let mut cut = |what: String, total: usize| {
+        if total > limit {
+            notices.push(format!("{limit} of {total} {what} are shown; raise the limit for the rest"));
+        }
+        total.saturating_sub(limit)
+    };
+    cut("changed tables".to_owned(), diff.tables.len());
+    cut("changed files".to_owned(), diff.files.len());
+    diff.tables.truncate(limit);
+    diff.files.truncate(limit);
+    for table in &mut diff.tables {
+        let older = cut(format!("commits to {}", table.name), table.commits.len());
+        table.commits.drain(..older);
+        table.commits.iter_mut().for_each(keep_row_counts);
+    }
+
+    let file = |edit: &Edit| {
+        let size = if edit.change == Change::Removed { String::new() } else { format!(" ({})", size(edit.size)) };
+        one_line(&format!("{} {}{size}", edit.path, word(edit.change)))
+    };
+    let mut text = stack(diff.tables.iter().map(describe_table).chain(diff.files.iter().map(file)));
+    if text.is_empty() && notices.is_empty() {
+        let live = mirror.info()?.write_mode == WriteMode::Writethrough;
+        text = if live { "In writethrough, changes go to OneLake at once." } else { "No changes." }.to_owned();
+    }
+    let mut outcome = Outcome { notices, ..Outcome::new(text, diff) };
+    // Names say as much, in a tenth of the bytes.
+    for list in ["tables", "files"] {
+        let entries = outcome.data[list].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut);
+        entries.for_each(|entry| drop(entry.shift_remove("url")));
+    }
+    Ok(outcome)
+}
+
+fn describe_table(table: &TableDiff) -> String {
+    let known = |rows: Option<u64>| rows.map_or("unknown".to_owned(), |rows| rows.to_string());
+    let detail = match (table.state, table.pinned_version) {
+        (ShadowState::Dropped, _) => String::new(),
+        (ShadowState::Written, Some(pin)) => {
+            format!(" since v{pin}; rows: {} -> {}", known(table.rows_before), known(table.rows_after))
+        }
+        _ => format!("; rows: {}", known(table.rows_after)),
+    };
+    let mut lines = vec![one_line(&format!("{} {}{detail}", table.name, word(table.state)))];
+    lines.extend(table.commits.iter().map(|commit| format!("  {}", summary(commit))));
+    if !table.schema_changes.is_empty() {
+        lines.push(one_line(&format!("  columns: {}", table.schema_changes.join(", "))));
+    }
+    lines.extend(table.problem.iter().map(|problem| format!("  could not be read in full: {problem}")));
+    stack(lines)
 }
 
 fn describe_rows(diff: &Value) -> String {

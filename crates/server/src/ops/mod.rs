@@ -3,6 +3,7 @@
 
 pub mod catalog;
 pub mod cells;
+pub mod describe;
 pub mod diff;
 pub mod files;
 pub mod insight;
@@ -99,6 +100,7 @@ pub static OPERATIONS: &[(Spec, &[ToolSet])] = &[
     (notebook::RunNotebook::SPEC, ALL_ONLY),
     (catalog::ListLakehouses::SPEC, EXPLORE),
     (catalog::ListTables::SPEC, EXPLORE),
+    (describe::DescribeTable::SPEC, EXPLORE),
     (diff::ShadowDiff::SPEC, MONITOR),
     (shadows::ShadowStatus::SPEC, MONITOR),
     (shadows::DiscardShadow::SPEC, ALL_ONLY),

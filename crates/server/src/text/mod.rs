@@ -5,7 +5,7 @@ mod table;
 
 pub(crate) use log::last_lines;
 pub use table::render_table;
-pub(crate) use table::{Rows, aligned, plain};
+pub(crate) use table::{Rows, aligned, one_line, plain};
 
 /// Keeps both ends of a long text, since the start says what it is and the end how it went.
 pub(crate) fn abridge(text: &str, most_bytes: usize, how_to_get_more: &str) -> String {

@@ -85,7 +85,7 @@ pub(crate) fn plain(value: &Value) -> String {
 }
 
 /// Data must not pass for a new row, nor send escape codes to a terminal.
-fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() };
     if text.contains(char::is_control) { text.chars().map(escape).collect() } else { text.to_owned() }
 }
