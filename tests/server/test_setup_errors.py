@@ -1,8 +1,14 @@
 """What goes wrong on a first day gives one message that says what to do."""
 
 import subprocess
+import sys
+import venv
+from pathlib import Path
+
+from mcp import StdioServerParameters
 
 from tests.support.profiles import command
+from tests.support.server import Connection
 
 
 def assert_clear(message, *parts):
@@ -32,7 +38,20 @@ def test_a_missing_java(site):
         assert "customers" in server.call("list_tables").text
 
 
-def test_a_missing_profile_extra(site):
+def test_no_profile_extra(site, tmp_path):
+    """An environment with all of this one's packages but Spark and Delta."""
+    venv.create(tmp_path / "bare", symlinks=True)
+    [packages] = tmp_path.glob("bare/lib/*/site-packages")
+    folders = [Path(folder) for folder in sys.path if Path(folder).name in ("site-packages", "python")]
+    for name, entry in {entry.name: entry for folder in folders for entry in folder.iterdir()}.items():
+        if not name.startswith(("pyspark", "delta_spark")) and not name.endswith(".pth"):
+            (packages / name).symlink_to(entry)
+    python, module = str(tmp_path / "bare/bin/python"), ["-m", "local_spark_mcp.server"]
+    with Connection(StdioServerParameters(command=python, args=module, env=site.env(), cwd=site.project)) as server:
+        assert_clear(server.error("run_sql", sql="SELECT 1"), "install", "[fabric-2.0]")
+
+
+def test_the_wrong_profile_extra(site):
     (site.project / "local-spark.toml").write_text("[runtime]\nprofile = 'fabric-1.3'")
     with site.start("fabric-2.0") as server:
         assert_clear(server.error("run_sql", sql="SELECT 1"), "[fabric-1.3]")

@@ -96,7 +96,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Session(SessionCommand::Stop) => background::stop(context),
         Command::Jobs(jobs) => context.remote()?.run(&jobs, false),
         Command::Logs(log) => context.run(&log),
-        Command::Shadows => context.run(&shadows::ShadowStatus {}),
+        Command::Shadows => context.run(&shadows::ShadowStatus { limit: UNCAPPED }),
         Command::Describe(describe) => context.run(&describe),
         Command::Diff(mut diff) => {
             diff.limit = diff.limit.or(UNCAPPED);

@@ -15,6 +15,9 @@ use crate::outcome::{Kind, Outcome, Result};
 use crate::session::{Mirror, Session};
 use crate::text::{aligned, count, some_of, stack};
 
+/// A few thousand tokens.
+const SHADOWS_SHOWN: usize = 200;
+
 fn name(shadow: &Shadow) -> String {
     format!("{}.{}", shadow.lakehouse, shadow.table)
 }
@@ -39,7 +42,10 @@ fn with_leftovers(mirror: &Mirror, mut outcome: Outcome) -> Result<Outcome> {
 /// List the tables pinned in the sandbox: the pinned version, local commits, and how far OneLake has moved on.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ShadowStatus {}
+pub struct ShadowStatus {
+    /// Most tables to list, changed ones first; default 200
+    pub limit: Option<usize>,
+}
 
 impl Operation for ShadowStatus {
     const SPEC: Spec = Spec::of::<Self>("shadow_status", Effect::Reads);
@@ -48,10 +54,13 @@ impl Operation for ShadowStatus {
         let mirror = session.mirror()?;
         let info = mirror.info()?;
         let list = |check_upstream| mirror.call::<Vec<Shadow>>(Request::Shadows { check_upstream });
-        let (shadows, unreachable) = match list(!info.offline) {
+        let (mut shadows, unreachable) = match list(!info.offline) {
             Err(error) if error.kind == Kind::Unavailable => (list(false)?, Some(error)),
             listed => (listed?, None),
         };
+        let (total, limit) = (shadows.len(), self.limit.unwrap_or(SHADOWS_SHOWN));
+        shadows.sort_by_cached_key(|shadow| (shadow.state == ShadowState::Read, name(shadow)));
+        shadows.truncate(limit);
 
         let version = |version: Option<u64>| version.map_or("-".to_owned(), |version| format!("v{version}"));
         let row = |shadow: &Shadow| {
@@ -69,7 +78,7 @@ impl Operation for ShadowStatus {
         };
         let table = match info.write_mode {
             WriteMode::Writethrough => "Tables are live: there are no shadows.".to_owned(),
-            _ if shadows.is_empty() => "No table is pinned yet.".to_owned(),
+            _ if total == 0 => "No table is pinned yet.".to_owned(),
             _ => aligned(&["table", "state", "pinned", "local commits", "OneLake"], shadows.iter().map(row)),
         };
         let entry = |shadow: &Shadow| {
@@ -83,6 +92,9 @@ impl Operation for ShadowStatus {
         let tables: Value = shadows.iter().map(entry).collect();
         let mut outcome =
             Outcome::new(text, json!({"write_mode": info.write_mode, "sandbox": info.sandbox, "tables": tables}));
+        if total > limit {
+            outcome.notices.push(format!("{limit} of {total} tables are listed; raise the limit for the rest"));
+        }
         outcome.notices.extend(unreachable.map(|error| format!("OneLake's versions are unknown: {error}")));
         Ok(outcome)
     }
