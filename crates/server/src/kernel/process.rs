@@ -48,7 +48,8 @@ impl Process {
         let secret = new_secret();
 
         let mut command = Command::new(python);
-        command.args(["-m", "local_spark_mcp.worker", "--port", &port, "--control-port", &control_port]);
+        // With -P, a project's own `json.py` cannot stand in for the kernel's.
+        command.args(["-P", "-m", "local_spark_mcp.worker", "--port", &port, "--control-port", &control_port]);
         command.env("LOCAL_SPARK_WORKER_SECRET", &secret).current_dir(&settings.project_dir);
         command.env_remove(crate::mcp::http::TOKEN_VARIABLE);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);

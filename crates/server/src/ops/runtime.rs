@@ -64,6 +64,7 @@ impl Operation for SessionInfo {
             "kernel": state,
             "kernel_pid": session.kernel.pid(),
             "profile": kernel["profile"],
+            "spark_problem": kernel["setup_error"],
             "spark_version": kernel["spark_version"],
             "master": kernel["master"],
             "spark_ui": kernel["ui_url"],

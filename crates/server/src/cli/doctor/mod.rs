@@ -73,7 +73,8 @@ fn machine(context: &Context, settings: lsm_config::Settings) -> Result<Vec<Chec
     let info = info.error.map_or(Ok(info.data), Err)?;
 
     let kernel = format!("{}, Java at {}", plain(&info["profile"]), plain(&info["java_home"]));
-    let mut checks = vec![Check::of("profile and Java", cell.error.clone().map_or(Ok(kernel), Err))];
+    let problem = cell.error.clone().or(info["spark_problem"].as_str().map(Error::unavailable));
+    let mut checks = vec![Check::of("profile and Java", problem.map_or(Ok(kernel), Err))];
     checks.push(match info["mount_problem"].as_str() {
         Some(problem) => Check::new("FUSE", Verdict::Warning, problem),
         None if info["files"] == json!(PresenterKind::Fuse) => Check::new("FUSE", Verdict::Ok, "mounts work"),
