@@ -35,7 +35,8 @@ impl Operation for SessionInfo {
         let kernel = session.kernel.snapshot();
         let shadows: Vec<Shadow> = mirror.call(Request::Shadows { check_upstream: false })?;
         let family = info.sibling_of.as_ref().unwrap_or(&info.sandbox);
-        let in_family = |name: &str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let in_family =
+            |name: &str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
         let siblings: Vec<_> = sandbox::list(&session.settings.runtime.state_root)?
             .into_iter()
             .filter(|other| other.name != info.sandbox && in_family(&other.name) && other.edits > 0)
