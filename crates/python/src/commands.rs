@@ -20,7 +20,7 @@ pub fn lsm_main(py: Python<'_>) -> PyResult<i32> {
 /// Runs `lsm-mount` and returns its exit code.
 #[pyfunction]
 pub fn mount_main(py: Python<'_>) -> PyResult<i32> {
-    run(py, "lsm-mount", |args, _| lsm_vfs::mount_main(args))
+    run(py, "lsm-mount", |args, python| lsm_vfs::mount_main(args, lsm_vfs::daemon::in_python(&python)))
 }
 
 fn run(py: Python<'_>, name: &str, main: fn(Vec<OsString>, PathBuf) -> i32) -> PyResult<i32> {

@@ -3,15 +3,13 @@
 pub mod api;
 pub mod daemon;
 pub mod frame;
+#[cfg(target_os = "linux")]
+mod fuse;
 pub mod kernel_env;
-
-pub fn mount_main(_args: Vec<std::ffi::OsString>) -> i32 {
-    eprintln!("lsm-mount is not built yet");
-    2
-}
-
-#[allow(dead_code)]
 mod mount_table;
+mod presenter;
+
+pub use daemon::mount_main;
 
 /// The user and group that own everything on the mount.
 #[cfg(target_os = "linux")]

@@ -82,7 +82,7 @@ impl Mirror {
     }
 
     /// Gives `file`, which is at `from`, a second name. OneLake has no links, so there it gets a copy.
-    pub fn link(&self, from: &LakePath, file: &mut FileRef, to: &LakePath) -> Result<()> {
+    pub fn link(&self, from: Option<&LakePath>, file: &mut FileRef, to: &LakePath) -> Result<()> {
         let real = self.prepare_new(to)?;
         match &self.sender {
             Some(sender) => {
@@ -92,7 +92,7 @@ impl Mirror {
             None => {
                 let file = file.editable();
                 let _gate = file.gate.lock();
-                self.own(Some(from), &file, u64::MAX)?;
+                self.own(from, &file, u64::MAX)?;
                 self.add_local(&real, Entry::File(file.clone()), false)?;
             }
         }

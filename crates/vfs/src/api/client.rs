@@ -17,14 +17,20 @@ use crate::frame;
 pub struct Client {
     contact: Arc<Contact>,
     idle: Arc<Mutex<Vec<Connection>>>,
+    peek: bool,
 }
 
 impl Client {
     /// Connects to the daemon that wrote `daemon_file`.
     pub fn connect(daemon_file: &Path) -> Result<Self> {
         let contact: Contact = serde_json::from_slice(&std::fs::read(daemon_file).map_err(gone)?)?;
-        let first = Connection::open(&contact)?;
-        Ok(Self { contact: Arc::new(contact), idle: Arc::new(Mutex::new(vec![first])) })
+        let first = Connection::open(&contact, false)?;
+        Ok(Self { contact: Arc::new(contact), idle: Arc::new(Mutex::new(vec![first])), peek: false })
+    }
+
+    /// A client whose reads of a table's log do not pin it.
+    pub fn peeking(&self) -> Self {
+        Self { contact: self.contact.clone(), idle: Arc::default(), peek: true }
     }
 
     pub fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
@@ -57,7 +63,7 @@ impl Client {
 
     fn borrow(&self) -> Result<Connection> {
         let idle = self.idle.lock().pop();
-        idle.map_or_else(|| Connection::open(&self.contact), Ok)
+        idle.map_or_else(|| Connection::open(&self.contact, self.peek), Ok)
     }
 
     fn give_back(&self, connection: Connection) {
@@ -89,7 +95,11 @@ impl Handle {
             let request = Request::Read { handle, offset: offset + bytes.len() as u64, length: wanted };
             let part = self.connection()?.exchange(&request, &[])?.blobs.pop().unwrap_or_default();
             let ended = part.len() < wanted;
-            if bytes.is_empty() { bytes = part } else { bytes.extend(part) }
+            if bytes.is_empty() {
+                bytes = part
+            } else {
+                bytes.extend(part)
+            }
             if ended {
                 break;
             }
@@ -132,11 +142,11 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(contact: &Contact) -> Result<Self> {
+    fn open(contact: &Contact, peek: bool) -> Result<Self> {
         let stream = TcpStream::connect(contact.address).map_err(gone)?;
         stream.set_nodelay(true)?;
         let mut connection = Self { stream: BufReader::new(stream), in_step: true };
-        connection.call::<()>(&Request::Hello { secret: contact.secret.clone() })?;
+        connection.call::<()>(&Request::Hello { secret: contact.secret.clone(), peek })?;
         Ok(connection)
     }
 

@@ -1,7 +1,10 @@
 //! The local API: how Spark, the kernel, the MCP server and `lsm` reach the mirror.
 
+mod calls;
 mod client;
+mod files;
 mod protocol;
+pub(crate) mod server;
 
 pub use client::{Client, Handle};
 pub use protocol::*;

@@ -27,6 +27,9 @@ pub struct Contact {
 pub enum Request {
     Hello {
         secret: String,
+        /// Reading a table's log on this connection does not pin it.
+        #[serde(default)]
+        peek: bool,
     },
     /// [`Entry`]
     Stat {

@@ -33,6 +33,16 @@ pub enum Launch {
 pub(super) struct Orders {
     pub settings: Settings,
     pub launch: Launch,
+    /// The process that gives them.
+    pub owner: u32,
+}
+
+/// The command that runs `lsm-mount` from the Python package.
+pub fn in_python(python: &Path) -> Command {
+    let mut command = Command::new(python);
+    // With -P, no file in the working directory can be imported into the process that signs in.
+    command.args(["-P", "-m", "local_spark_mcp.mount_command"]);
+    command
 }
 
 /// A running daemon. It exits when its stdin closes, so it cannot outlive this value or this process.
@@ -45,7 +55,8 @@ pub struct Child {
 impl Child {
     /// Runs `command`, which must be `lsm-mount`, and waits until it serves.
     pub fn spawn(command: Command, settings: &Settings, launch: Launch) -> Result<Self> {
-        let (process, daemon_file) = start(command, &Orders { settings: settings.clone(), launch })?;
+        let (process, daemon_file) =
+            start(command, &Orders { settings: settings.clone(), launch, owner: std::process::id() })?;
         Ok(Self { client: Client::connect(&daemon_file)?, process, daemon_file })
     }
 
@@ -78,7 +89,8 @@ pub(super) fn start(mut command: Command, orders: &Orders) -> Result<(std::proce
     // A terminal's Ctrl-C is for the parent, which then stops the daemon after the kernel that uses it.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    let mut process = command.spawn().map_err(|error| ErrorKind::Io.because(format!("cannot run lsm-mount: {error}")))?;
+    let mut process =
+        command.spawn().map_err(|error| ErrorKind::Io.because(format!("cannot run lsm-mount: {error}")))?;
 
     let mut answer = String::new();
     if let (Some(stdin), Some(stdout)) = (process.stdin.as_mut(), process.stdout.take()) {
