@@ -32,10 +32,11 @@ mod view;
 
 pub use azure::Credential;
 pub use catalog::{Branch, Location};
-pub use change::{Draft, IfExists, OpenForWriting, Removal};
+pub use change::{Draft, IfExists, OpenForWriting, Removal, Tag};
 pub use error::{Error, ErrorKind, Optional, Result};
 pub use file::FileRef;
 pub use mirror::{Mirror, Purpose};
 pub use node::{Attributes, Node, Seen, Update};
+pub use overlay::sync_dir;
 pub use path::{DELTA_LOG, LakePath, ONELAKE_HOST};
 pub use tasks::{MAX_REQUESTS, parallel_map};

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use lsm_config::Settings;
+use lsm_config::{Settings, WriteMode};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::disk::Key;
@@ -91,6 +91,11 @@ pub fn folder(settings: &Settings) -> PathBuf {
     settings.runtime.state_root.join("sandboxes").join(name)
 }
 
+/// Where files are laid out when nothing can be mounted.
+pub fn laid_out(dir: &Path, mode: WriteMode) -> PathBuf {
+    dir.join(format!("directory-{mode}"))
+}
+
 pub fn list(state_root: &Path) -> Result<Vec<Summary>> {
     let mut summaries = Vec::new();
     for entry in fs::read_dir(state_root.join("sandboxes")).into_iter().flatten() {
@@ -112,7 +117,8 @@ pub fn reset(dir: &Path) -> Result<()> {
     let edits = Overlay::open(&dir.join(EDITS))?;
     edits.clear_all()?;
     edits.tidy();
-    Ok(())
+    let laid_out = laid_out(dir, WriteMode::Sandbox);
+    if laid_out.exists() { Ok(fs::remove_dir_all(laid_out)?) } else { Ok(()) }
 }
 
 /// Without `force`, only one that holds no changes.

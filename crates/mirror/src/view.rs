@@ -158,7 +158,7 @@ impl Mirror {
         Ok(Seen { value: value.map(|entry| Node::remote(&dir, entry)), fresh_until })
     }
 
-    fn is_live(&self, path: &LakePath) -> bool {
+    pub(crate) fn is_live(&self, path: &LakePath) -> bool {
         self.layer().tree().is_live(path)
     }
 

@@ -125,7 +125,7 @@ impl Mirror {
     }
 
     /// Gives `sink` the first `size` bytes of `file` in order, each part with its offset.
-    pub(crate) fn copy_bytes(
+    pub fn copy_bytes(
         &self,
         file: &FileRef,
         size: u64,

@@ -24,11 +24,11 @@ pub enum IfExists {
 /// Dropping it leaves no trace.
 pub struct Draft {
     path: LakePath,
-    real: LakePath,
+    pub(super) real: LakePath,
     replace: bool,
     /// What was there at the start, which alone it may replace on OneLake.
-    seen: Expect,
-    blob: Arc<Blob>,
+    pub(super) seen: Expect,
+    pub(super) blob: Arc<Blob>,
     size: u64,
 }
 

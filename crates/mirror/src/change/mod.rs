@@ -2,6 +2,7 @@
 
 mod content;
 mod draft;
+mod import;
 mod local;
 mod sender;
 mod through;
@@ -10,6 +11,7 @@ mod uploads;
 use std::sync::Arc;
 
 pub use draft::{Draft, IfExists};
+pub use import::Tag;
 pub(crate) use sender::{OnConflict, Sender};
 pub use uploads::OpenForWriting;
 pub(crate) use uploads::Uploads;

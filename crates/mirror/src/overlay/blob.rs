@@ -141,6 +141,6 @@ impl Drop for Blob {
 }
 
 /// Makes the names in a folder survive a power loss. Windows has no such call, and needs none.
-pub(crate) fn sync_dir(dir: &Path) -> std::io::Result<()> {
+pub fn sync_dir(dir: &Path) -> std::io::Result<()> {
     if cfg!(unix) { File::open(dir)?.sync_all() } else { Ok(()) }
 }

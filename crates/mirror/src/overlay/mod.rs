@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-pub(crate) use blob::{Blob, Blobs, next_id, sync_dir};
+pub use blob::sync_dir;
+pub(crate) use blob::{Blob, Blobs, next_id};
 use index::{Index, Row};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::Serialize;
