@@ -135,8 +135,7 @@ pub struct DaemonProcess {
 impl DaemonProcess {
     #[new]
     fn spawn(py: Python<'_>, settings: Json<Settings>) -> PyResult<Self> {
-        let mut command = Command::new(py.import("sys")?.getattr("executable")?.extract::<PathBuf>()?);
-        command.args(["-P", "-m", "local_spark_mcp.mount_command"]);
+        let command = lsm_vfs::daemon::in_python(&py.import("sys")?.getattr("executable")?.extract::<PathBuf>()?);
         blocking(py, || {
             let child = Child::spawn(command, &settings.0, Launch::Session)?;
             let daemon_file = child.daemon_file().to_owned();
