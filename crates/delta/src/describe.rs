@@ -38,11 +38,12 @@ pub struct Description {
 
 /// The columns, partitioning and features of the table at `url`.
 pub fn columns(client: &Client, url: &str) -> Result<Outline> {
-    outline(&*Log::open(client, url).snapshot(None)?)
+    outline(&*Log::open(&client.peeking(), url).snapshot(None)?)
 }
 
 /// All about the table at `url`, with its last `commits` commits.
 pub fn describe(client: &Client, url: &str, commits: usize) -> Result<Description> {
+    let client = &client.peeking();
     let log = Log::open(client, url);
     let snapshot = log.snapshot(None)?;
     let Totals { rows, files, bytes } = log.totals(&snapshot)?;

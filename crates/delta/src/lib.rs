@@ -1,6 +1,7 @@
 //! Delta table metadata, read through the mirror and without Spark.
 //!
-//! Only a table's log is read, so nothing here costs more for a table with more rows.
+//! Only a table's log is read, so nothing here costs more for a table with more rows. No table is pinned, except
+//! under `as_of`.
 
 mod describe;
 mod diff;
