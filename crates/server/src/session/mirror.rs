@@ -1,14 +1,13 @@
 //! The session's hold on a daemon: one that it started, or one that was running already.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
 use lsm_config::Settings;
 use lsm_mirror::sandbox;
 use lsm_vfs::api::{Client, Info, Request};
-use lsm_vfs::daemon::{Child, Launch};
+use lsm_vfs::daemon::{Child, Launch, in_python};
 use serde::de::DeserializeOwned;
 
 use super::host::TICK;
@@ -66,10 +65,7 @@ pub(super) struct Link {
 
 impl Link {
     pub fn start(python: &Path, settings: &Settings, launch: Launch) -> Result<Self> {
-        let mut command = Command::new(python);
-        // With -P, no file in the working directory can be imported into the process that signs in.
-        command.args(["-P", "-m", "local_spark_mcp.mount_command"]);
-        let child = Child::spawn(command, settings, launch)?;
+        let child = Child::spawn(in_python(python), settings, launch)?;
         let mirror = Mirror { client: child.client().clone(), daemon_file: child.daemon_file().to_owned() };
         Ok(Self { mirror, child: Some(child) })
     }
