@@ -5,6 +5,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import deltalake
+import pyarrow as pa
 import pytest
 
 from tests.support.mount import MIB, ApiError, eventually, is_mounted, noise, refused, run, snapshot, write_tree
@@ -99,15 +101,16 @@ def test_a_file_that_is_still_being_written_is_not_uploaded(lake, lay_out):
 @pytest.mark.parametrize("stop", ["stop", "kill"])
 def test_edits_made_while_the_daemon_was_down_are_found_at_start(lay_out, write_mode, stop):
     mount = lay_out(write_mode=write_mode)
+    files = mount.files.resolve()
     getattr(mount, stop)()
-    expected = edit_natively(mount.files)
+    expected = edit_natively(files)
     assert through_api(mount.start()) == expected
 
 
 def test_an_edit_that_keeps_the_size_and_the_time_is_found(lay_out):
     mount = lay_out()
     before = (mount.files / "in/deep/b").stat()
-    mount.stop()
+    mount.kill()
     (mount.files / "in/deep/b").write_bytes(b"B")
     os.utime(mount.files / "in/deep/b", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert mount.start().api.get("Files/in/deep/b") == b"B"
@@ -159,8 +162,9 @@ def test_removing_a_folder_removes_only_what_was_laid_out(lake, lay_out, write_m
 @pytest.mark.parametrize("running", [False, True])
 def test_removing_the_directory_itself_removes_nothing_from_the_lakehouse(lake, lay_out, removed, running):
     mount = lay_out(write_mode="writethrough")
+    doomed = mount.files.resolve().parents[1] / removed
     running or mount.stop()
-    shutil.rmtree(mount.path / removed)
+    shutil.rmtree(doomed)
     running or mount.start()
     mount.api.flush()
     assert lake.emulator.changes() == []
@@ -171,7 +175,7 @@ def test_removing_the_directory_itself_removes_nothing_from_the_lakehouse(lake, 
 @pytest.mark.parametrize("name", ["in/deep/b", "in/unseen"])
 def test_writethrough_keeps_a_change_that_the_editor_had_not_seen(lake, lay_out, name):
     mount = lay_out(write_mode="writethrough")
-    mount.stop()
+    mount.kill()
     write_tree(lake.files, {name: b"theirs", "in/deep/c": b"changed"})
     (mount.files / name).write_bytes(b"ours")
     (mount.files / "in/deep/c").unlink()
@@ -185,7 +189,7 @@ def test_writethrough_keeps_a_change_that_the_editor_had_not_seen(lake, lay_out,
 def test_edits_made_in_a_sandbox_are_not_uploaded_by_a_later_writethrough(lake, lay_out):
     mount = lay_out()
     (mount.files / "in/a").write_bytes(b"taken in")
-    mount.stop()
+    mount.kill()
     write_tree(mount.files, {"in/deep/b": b"not yet taken in", "in/new": b"new"})
     mount.start(write_mode="writethrough").api.sync(direction="pull", paths=["in"])
     assert snapshot(mount.files) == PULLED
@@ -221,3 +225,55 @@ def test_links_are_never_followed(lake, lay_out):
 def test_a_directory_that_holds_other_files_is_refused(lake):
     write_tree(lake.mountpoint("main"), {"Sales/Files/mine": b"mine"})
     assert "empty" in lake.lsm_mount("--daemon", lake.mountpoint("main"), files_mode="mirror", status=None)
+
+
+def test_a_directory_is_served_by_one_daemon_until_it_is_unmounted(lake, lay_out):
+    mount = lay_out(write_mode="writethrough")
+    assert "in use" in lake.lsm_mount(mount.path, files_mode="mirror", sandbox="other", status=None)
+    (mount.files / "in/new").write_bytes(b"new")
+    lake.lsm_mount("--unmount", mount.path)
+    assert (os.listdir(mount.path), (lake.files / "in/new").read_bytes()) == ([], b"new")
+    eventually(lambda: mount.process.poll() == 0)
+
+
+def append_row(table, n):
+    deltalake.write_deltalake(table, pa.table({"n": [n]}), mode="append")
+
+
+def rows(table):
+    return sorted(deltalake.DeltaTable(table).to_pyarrow_table()["n"].to_pylist())
+
+
+def test_a_native_commit_becomes_a_shadow_that_can_be_discarded(lake, lay_out):
+    append_row(lake.tables / "t", 1)
+    mount = lay_out(paths=["Tables/t"])
+    append_row(mount.tables / "t", 2)
+    assert [(shadow["table"], shadow["local_commits"]) for shadow in mount.api.shadows()] == [("t", 1)]
+    mount.api.discard()
+    assert snapshot(mount.tables) == snapshot(lake.tables)
+
+
+def test_a_native_commit_goes_after_its_data_and_never_over_another(lake, lay_out):
+    append_row(lake.tables / "t", 1)
+    mount = lay_out(paths=["Tables/t"], write_mode="writethrough")
+    append_row(mount.tables / "t", 2)
+    mount.api.flush()
+    stored = [change["path"] for change in lake.emulator.changes() if change["operation"] == "rename"]
+    assert [Path(path).suffix for path in stored] == [".parquet", ".json"]
+
+    append_row(lake.tables / "t", 3)
+    append_row(mount.tables / "t", 4)
+    with refused("exists", saying="02.json"):
+        mount.api.flush()
+    assert rows(mount.api.lay_out(path="Tables/t", recursive=True)) == rows(lake.tables / "t") == [1, 2, 3]
+
+
+def test_an_edit_made_during_an_outage_is_sent_after_it(lake, lay_out):
+    mount = lay_out(write_mode="writethrough")
+    lake.emulator.configure(mode="forbidden")
+    (mount.files / "in/deep/b").write_bytes(b"edited")
+    with refused("forbidden"):
+        mount.api.flush()
+    lake.emulator.configure(mode="normal")
+    mount.api.flush()
+    assert (lake.files / "in/deep/b").read_bytes() == b"edited"

@@ -136,6 +136,11 @@ impl Mirror {
         self.settings.runtime.write_mode
     }
 
+    /// Fails in `readonly`.
+    pub fn check_mode(&self, path: &LakePath) -> Result<()> {
+        policy::check_mode(self.write_mode(), path)
+    }
+
     pub fn sandbox(&self) -> &Sandbox {
         &self.sandbox
     }

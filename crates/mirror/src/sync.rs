@@ -132,17 +132,22 @@ impl Mirror {
         })
     }
 
-    /// Drops cached bytes, and with `edits` the sandbox's changes too. With nothing named, that is the whole cache,
-    /// and the edits outside `Tables`.
-    pub fn clear(&self, lakehouse: Option<&str>, paths: &[String], edits: bool) -> Result<Cleared> {
-        let named = match (lakehouse, paths) {
+    /// What [`clear`](Self::clear) applies to. `None` is everything.
+    pub fn named_roots(&self, lakehouse: Option<&str>, paths: &[String]) -> Result<Option<Vec<LakePath>>> {
+        Ok(match (lakehouse, paths) {
             (None, []) => None,
             (Some(name), []) => Some(vec![self.lakehouse(name, None)?.volume()?]),
             _ => {
                 let roots = roots(&self.lakehouse(lakehouse.unwrap_or("default"), None)?, paths)?;
                 Some(roots.iter().map(|root| self.follow(root)).collect::<Result<_>>()?)
             }
-        };
+        })
+    }
+
+    /// Drops cached bytes, and with `edits` the sandbox's changes too. With nothing named, that is the whole cache,
+    /// and the edits outside `Tables`.
+    pub fn clear(&self, lakehouse: Option<&str>, paths: &[String], edits: bool) -> Result<Cleared> {
+        let named = self.named_roots(lakehouse, paths)?;
         let is_named =
             |path: &LakePath| named.as_ref().is_none_or(|roots| roots.iter().any(|root| path.starts_with(root)));
 

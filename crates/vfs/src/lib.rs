@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod daemon;
+mod directory;
 pub mod frame;
 #[cfg(target_os = "linux")]
 mod fuse;

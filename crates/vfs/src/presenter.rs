@@ -2,6 +2,16 @@
 
 use lsm_mirror::{LakePath, Result};
 
+/// How much of a path a program is about to use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    /// Only its place: the program writes over whatever is there.
+    Name,
+    /// A file's bytes, or a folder without what it holds.
+    Content,
+    Tree,
+}
+
 pub(crate) trait Presenter: Send + Sync {
     /// Something else changed `path` or what lies below it. Returns once programs see that.
     fn changed(&self, path: &LakePath);
@@ -15,13 +25,28 @@ pub(crate) trait Presenter: Send + Sync {
     /// Anything may have changed.
     fn all_changed(&self);
 
-    /// Brings into the mirror what programs have changed. It runs before each call of the local API on paths.
-    fn settle(&self) -> Result<()> {
+    /// Brings into the mirror what programs have changed at `path` and in it, or if `deep`, anywhere below it.
+    /// It runs before each call of the local API on that path.
+    fn settle(&self, _path: &LakePath, _deep: bool) -> Result<()> {
         Ok(())
     }
 
-    /// `path` was pulled, so programs that cannot fetch on demand expect real files there.
-    fn lay_out(&self, _path: &LakePath) -> Result<()> {
+    fn settle_all(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reports, once, the changes that programs made and the mirror refused.
+    fn take_refusals(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Puts real files at `path`, for programs that cannot fetch on demand.
+    fn lay_out(&self, _path: &LakePath, _wanted: Wanted) -> Result<()> {
+        Ok(())
+    }
+
+    /// The user wants back the disk space of what is below `root`, or everywhere.
+    fn cleared(&self, _root: Option<&LakePath>) -> Result<()> {
         Ok(())
     }
 

@@ -23,7 +23,11 @@ pub struct Tag(Source);
 enum Source {
     Remote(Arc<Remote>),
     /// The time is the blob's own, which is the one that outlives the process.
-    Local { blob: u64, size: u64, modified: Option<SystemTime> },
+    Local {
+        blob: u64,
+        size: u64,
+        modified: Option<SystemTime>,
+    },
 }
 
 impl Tag {
@@ -36,7 +40,9 @@ impl PartialEq for Tag {
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Source::Remote(a), Source::Remote(b)) => a.is(b),
-            (Source::Local { blob, size, modified }, Source::Local { blob: b, size: s, modified: m }) => (blob, size, modified) == (b, s, m),
+            (Source::Local { blob, size, modified }, Source::Local { blob: b, size: s, modified: m }) => {
+                (blob, size, modified) == (b, s, m)
+            }
             _ => false,
         }
     }
@@ -58,7 +64,13 @@ impl Mirror {
     /// Stores `copy` at `path`, where the editor saw `base` or nothing. `sync_names` then makes it last.
     ///
     /// Returns `None`, and changes nothing, unless `is_unchanged` holds once the copy has been read.
-    pub fn import(&self, path: &LakePath, base: Option<&Tag>, copy: &File, is_unchanged: &dyn Fn() -> bool) -> Result<Option<Tag>> {
+    pub fn import(
+        &self,
+        path: &LakePath,
+        base: Option<&Tag>,
+        copy: &File,
+        is_unchanged: &dyn Fn() -> bool,
+    ) -> Result<Option<Tag>> {
         let size = copy.metadata()?.len();
         let read = |offset: u64, length: usize| {
             let mut bytes = vec![0; length];
@@ -76,7 +88,9 @@ impl Mirror {
         }
 
         let mut draft = self.draft(path, IfExists::Replace)?;
-        let copied = (0..size).step_by(CHUNK).try_for_each(|offset| draft.append(&read(offset, CHUNK.min((size - offset) as usize))?));
+        let copied = (0..size)
+            .step_by(CHUNK)
+            .try_for_each(|offset| draft.append(&read(offset, CHUNK.min((size - offset) as usize))?));
         if !is_unchanged() {
             return Ok(None);
         }

@@ -6,6 +6,7 @@ use super::files::Files;
 use super::protocol::{Request, Resolved};
 use super::server::{Reply, reply};
 use crate::daemon::Daemon;
+use crate::presenter::Wanted;
 
 pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes: Option<Vec<u8>>) -> Result<Reply> {
     let mirror = &daemon.mirror;
@@ -27,16 +28,16 @@ pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes
             reply(daemon.changing(&[&path], || mirror.make_dirs(&path))?)
         }
         Request::Rename { from, to, overwrite } => {
-            let (from, to) = (files.path(&from)?, files.path(&to)?);
+            let (from, to) = (files.tree(&from)?, files.tree(&to)?);
             reply(daemon.changing(&[&from, &to], || mirror.rename(&from, &to, overwrite))?)
         }
         Request::Copy { from, to, overwrite } => {
-            let (from, to) = (files.path(&from)?, files.path(&to)?);
+            let (from, to) = (files.tree(&from)?, files.tree(&to)?);
             reply(daemon.changing(&[&to], || mirror.copy(&from, &to, overwrite))?)
         }
         Request::Delete { path, recursive } => {
             let (path, removal) =
-                (files.path(&path)?, if recursive { Removal::Anything } else { Removal::FileOrEmptyDir });
+                (files.tree(&path)?, if recursive { Removal::Anything } else { Removal::FileOrEmptyDir });
             reply(daemon.changing(&[&path], || mirror.remove(&path, removal))?)
         }
         Request::Resolve { path } => match mirror.locate(&path)? {
@@ -47,6 +48,14 @@ pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes
             Location::Top => reply(Resolved { url: path, mount_path: String::new() }),
             _ => Err(ErrorKind::NotFound.because(format!("{path} is in no item"))),
         },
+        Request::LayOut { path, recursive, content, write } => {
+            let wanted = match (content, recursive) {
+                (Some(false), _) => Wanted::Name,
+                (_, false) => Wanted::Content,
+                (_, true) => Wanted::Tree,
+            };
+            reply(files.lay_out(&path, wanted, write)?)
+        }
 
         Request::Info {} => reply(daemon.info()),
         Request::Workspaces {} => reply(mirror.workspaces()?),
@@ -84,7 +93,7 @@ pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes
             reply(daemon.changing_all(|| mirror.publish(&sandbox_dir, &targets, dry_run))?)
         }
         Request::Notices {} => reply(mirror.take_notices()),
-        Request::Flush {} => reply(daemon.settle().and_then(|()| mirror.flush())?),
+        Request::Flush {} => reply(daemon.flush()?),
         Request::Refresh { path: None } => reply(daemon.changing_all(|| mirror.refresh(None))?),
         Request::Refresh { path: Some(path) } => {
             let path = mirror.path(&path)?;
@@ -95,7 +104,7 @@ pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes
         Request::Progress {} => reply(mirror.progress()),
         Request::Status {} => reply(daemon.settle().and_then(|()| mirror.status())?),
         Request::Clear { lakehouse, paths, edits } => {
-            reply(daemon.changing_all(|| mirror.clear(lakehouse.as_deref(), &paths, edits))?)
+            reply(daemon.clear(lakehouse.as_deref(), &paths, edits)?)
         }
         Request::Shutdown {} => reply(daemon.stop()?),
     }

@@ -1,12 +1,14 @@
 //! The local API's calls on files, and the handles of one connection.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use lsm_mirror::{Draft, ErrorKind, FileRef, IfExists, LakePath, Location, Mirror, Node, Result};
 
 use super::protocol::{CreateMode, Entry, EntryKind, MAX_TRANSFER, Opened};
 use crate::daemon::Daemon;
+use crate::presenter::Wanted;
 
 enum Handle {
     Reading(FileRef),
@@ -31,9 +33,31 @@ impl<'a> Files<'a> {
     /// The path that a call names, ready to be read or changed.
     pub fn path(&self, text: &str) -> Result<LakePath> {
         let path = self.mirror.path(text)?;
-        self.daemon.settle()?;
+        self.daemon.present(|presenter| presenter.settle(&path, false))?;
         path.parent().map_or(Ok(()), |dir| self.touch(&dir))?;
         Ok(path)
+    }
+
+    /// As [`path`](Self::path), for a call on all that is below it.
+    pub fn tree(&self, text: &str) -> Result<LakePath> {
+        let path = self.path(text)?;
+        self.daemon.present(|presenter| presenter.settle(&path, true))?;
+        Ok(path)
+    }
+
+    /// Where a program finds the path on this machine.
+    pub fn lay_out(&self, text: &str, wanted: Wanted, write: bool) -> Result<PathBuf> {
+        let unmounted = || ErrorKind::Invalid.because("this daemon shows no folder");
+        let mountpoint = self.daemon.info().mountpoint.ok_or_else(unmounted)?;
+        if self.mirror.locate(text)? == Location::Top {
+            return Ok(mountpoint);
+        }
+        let path = self.path(text)?;
+        if write {
+            self.mirror.check_mode(&path)?;
+        }
+        self.daemon.present(|presenter| presenter.lay_out(&path, wanted))?;
+        Ok(mountpoint.join(self.mirror.mount_path(&path)?))
     }
 
     pub fn stat(&self, text: &str) -> Result<Entry> {

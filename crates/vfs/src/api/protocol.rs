@@ -87,6 +87,15 @@ pub enum Request {
     Resolve {
         path: String,
     },
+    /// `PathBuf`
+    LayOut {
+        path: String,
+        #[serde(default)]
+        recursive: bool,
+        content: Option<bool>,
+        #[serde(default)]
+        write: bool,
+    },
 
     /// [`Info`]
     Info {},

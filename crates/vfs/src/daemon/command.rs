@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use lsm_config::ConfigArgs;
-use lsm_mirror::{ErrorKind, Result};
+use lsm_mirror::{ErrorKind, Result, sandbox};
 
 use super::child::{self, Orders};
 use super::{Daemon, Launch, mountpoint};
-use crate::api::Request;
+use crate::api::{Client, Info, Request};
 use crate::kernel_env::LAKEHOUSE;
-use crate::mount_table;
+use crate::{directory, mount_table};
 
 const BAD_SETTINGS: i32 = 2;
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
@@ -117,6 +117,12 @@ fn start_in_background(mut itself: Command, orders: &Orders) -> Result<()> {
 
 fn unmount(mountpoint: &Path) -> Result<()> {
     if mount_table::at(mountpoint).is_none() {
+        if let Some(home) = directory::home_of(mountpoint) {
+            let client = Client::connect(&home.with_file_name(sandbox::DAEMON_FILE)).ok();
+            let serving = client.filter(|client| client.call::<Info>(&Request::Info {}).is_ok_and(|info| info.mountpoint.as_deref() == Some(mountpoint)));
+            directory::remove_links(mountpoint);
+            return serving.map_or(Ok(()), |client| shut_down(&client));
+        }
         return Err(ErrorKind::NotFound.because(format!("nothing is mounted at {}", mountpoint.display())));
     }
     let Some(client) = mountpoint::clear_dead_mounts(mountpoint)? else {
@@ -124,6 +130,10 @@ fn unmount(mountpoint: &Path) -> Result<()> {
             || ErrorKind::NotPermitted.because(format!("no lsm-mount of yours serves {}", mountpoint.display()));
         return mount_table::at(mountpoint).map_or(Ok(()), |_| Err(not_ours()));
     };
+    shut_down(&client)
+}
+
+fn shut_down(client: &Client) -> Result<()> {
     let outcome = client.call::<()>(&Request::Shutdown {});
     // Its sandbox is free only once it has exited.
     let began = Instant::now();

@@ -11,26 +11,36 @@ use lsm_mirror::{ErrorKind, Mirror, Result, sandbox};
 use super::Launch;
 use super::running::Shown;
 use crate::api::{Client, PresenterKind};
+use crate::directory::Directory;
 use crate::kernel_env::LAKEHOUSE;
 use crate::mount_table::{self, Mounted};
 
 pub(super) fn show(mirror: &Arc<Mirror>, launch: &Launch, exit: Sender<()>) -> Result<Shown> {
     let wants_fuse = mirror.settings().files.mode == FilesMode::Lazy;
     match launch {
-        Launch::Command => Ok(unmounted(None)),
-        _ if !wants_fuse => Ok(unmounted(None)),
-        Launch::Standalone { mountpoint } => mount(mirror, mountpoint, exit),
+        Launch::Command => Ok(Shown { presenter: None, kind: PresenterKind::None, mountpoint: None, problem: None }),
+        Launch::Standalone { mountpoint } if wants_fuse => mount(mirror, mountpoint, exit),
+        Launch::Standalone { mountpoint } => lay_out(mirror, Some(mountpoint), None),
+        Launch::Session | Launch::LastingSession if !wants_fuse => lay_out_for_session(mirror, None),
         Launch::Session | Launch::LastingSession => {
             let shared =
                 is_ours_to_use(Path::new(LAKEHOUSE)).then(|| mount(mirror, Path::new(LAKEHOUSE), exit.clone()).ok());
             let mounted = shared.flatten().map_or_else(|| mount(mirror, &mirror.sandbox().dir.join("mount"), exit), Ok);
-            Ok(mounted.unwrap_or_else(|error| unmounted(Some(error.message))))
+            mounted.or_else(|error| lay_out_for_session(mirror, Some(error.message)))
         }
     }
 }
 
-fn unmounted(problem: Option<String>) -> Shown {
-    Shown { presenter: None, kind: PresenterKind::None, mountpoint: None, problem }
+fn lay_out_for_session(mirror: &Arc<Mirror>, problem: Option<String>) -> Result<Shown> {
+    let shared = Path::new(LAKEHOUSE);
+    let shown = is_ours_to_use(shared).then(|| lay_out(mirror, Some(shared), problem.clone()).ok());
+    shown.flatten().map_or_else(|| lay_out(mirror, None, problem), Ok)
+}
+
+fn lay_out(mirror: &Arc<Mirror>, mountpoint: Option<&Path>, problem: Option<String>) -> Result<Shown> {
+    let directory = Directory::start(mirror.clone(), mountpoint)?;
+    let mountpoint = Some(directory.path().to_owned());
+    Ok(Shown { presenter: Some(directory), kind: PresenterKind::Directory, mountpoint, problem })
 }
 
 #[cfg(target_os = "linux")]

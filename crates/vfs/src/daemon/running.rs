@@ -5,13 +5,13 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
 
 use lsm_config::Settings;
-use lsm_mirror::report::{Direction, Synced};
+use lsm_mirror::report::{Cleared, Direction, Synced};
 use lsm_mirror::sandbox::{self, Sandbox};
 use lsm_mirror::{Credential, LakePath, Mirror, Purpose, Result};
 
 use super::{Launch, log, mountpoint};
 use crate::api::{self, Info, PresenterKind};
-use crate::presenter::Presenter;
+use crate::presenter::{Presenter, Wanted};
 
 /// How the mirror is shown as a folder.
 pub(super) struct Shown {
@@ -102,7 +102,28 @@ impl Daemon {
     }
 
     pub fn settle(&self) -> Result<()> {
-        self.presenter.as_ref().map_or(Ok(()), |presenter| presenter.settle())
+        self.present(|presenter| presenter.settle_all())
+    }
+
+    pub fn present<T: Default>(&self, work: impl FnOnce(&dyn Presenter) -> Result<T>) -> Result<T> {
+        self.presenter.as_deref().map_or_else(|| Ok(T::default()), work)
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.settle()?;
+        self.mirror.flush()?;
+        self.present(|presenter| presenter.take_refusals())
+    }
+
+    pub fn clear(&self, lakehouse: Option<&str>, paths: &[String], edits: bool) -> Result<Cleared> {
+        self.changing_all(|| {
+            let cleared = self.mirror.clear(lakehouse, paths, edits)?;
+            match self.mirror.named_roots(lakehouse, paths)? {
+                Some(roots) => roots.iter().try_for_each(|root| self.present(|presenter| presenter.cleared(Some(root))))?,
+                None => self.present(|presenter| presenter.cleared(None))?,
+            }
+            Ok(cleared)
+        })
     }
 
     /// Does `work`, and has the presenter show what it did to `paths`, even if it failed half-way.
@@ -126,9 +147,12 @@ impl Daemon {
     }
 
     pub fn sync(&self, direction: Direction, lakehouse: Option<&str>, paths: &[String]) -> Result<Synced> {
-        let (synced, roots) = self.changing_all(|| self.mirror.sync(direction, lakehouse, paths))?;
+        let (mut synced, roots) = self.changing_all(|| self.mirror.sync(direction, lakehouse, paths))?;
         if let (Some(presenter), Direction::Pull) = (&self.presenter, direction) {
-            roots.iter().try_for_each(|root| presenter.lay_out(root))?;
+            let failures = roots.iter().filter_map(|root| presenter.lay_out(root, Wanted::Tree).err());
+            // A file that could not be fetched has been named already.
+            let failures: Vec<_> = failures.filter(|_| synced.errors.is_empty()).map(|error| error.message).collect();
+            synced.errors.extend(failures);
         }
         Ok(synced)
     }

@@ -3,13 +3,14 @@
 #[cfg(target_os = "linux")]
 mod namespace;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use lsm_config::WriteMode;
-use lsm_mirror::{ErrorKind, Result};
+use lsm_mirror::{ErrorKind, Result, sandbox};
 
 use crate::api::{DAEMON_FILE_VARIABLE, Info, PresenterKind};
+use crate::{directory, mount_table};
 
 pub const LAKEHOUSE: &str = "/lakehouse";
 
@@ -33,7 +34,7 @@ pub fn prepare(command: &mut Command, info: &Info, daemon_file: &Path) -> Result
     if namespace::give_private_lakehouse(command, mountpoint, &info.sandbox_dir.join("root"))? {
         return Ok(None);
     }
-    if info.write_mode != WriteMode::Writethrough && crate::mount_table::writes_through(Path::new(LAKEHOUSE)) {
+    if info.write_mode != WriteMode::Writethrough && writes_through(Path::new(LAKEHOUSE)) {
         return Err(ErrorKind::NotPermitted.because(
             "/lakehouse is another lsm-mount's writethrough mount, and this system allows no private one, so a cell \
              could change OneLake; run `lsm-mount --unmount` first",
@@ -46,6 +47,11 @@ pub fn prepare(command: &mut Command, info: &Info, daemon_file: &Path) -> Result
             mountpoint.display()
         )
     }))
+}
+
+fn writes_through(mountpoint: &Path) -> bool {
+    let is_for_writethrough = |home: PathBuf| home.ends_with(sandbox::laid_out(Path::new(""), WriteMode::Writethrough));
+    mount_table::writes_through(mountpoint) || directory::home_of(mountpoint).is_some_and(is_for_writethrough)
 }
 
 fn hide_sign_in(command: &mut Command, sandbox_dir: &Path) {

@@ -1,0 +1,263 @@
+//! From real files to the mirror.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, File};
+
+use lsm_config::WriteMode;
+use lsm_mirror::{DELTA_LOG, Error, ErrorKind, LakePath, Optional, Removal, Result, parallel_map};
+
+use super::ledger::{Laid, Real, Row, Stamp};
+use super::{Directory, ancestors, is_within, join};
+
+const PARALLEL_FILES: usize = 32;
+const REFUSALS_NAMED: usize = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Depth {
+    Entry,
+    Children,
+    All,
+}
+
+/// A key at which the disk differs from the ledger.
+struct Edit {
+    key: String,
+    real: Real,
+    laid: Option<Laid>,
+}
+
+/// Edits that the mirror will never take. Each stays on disk, and is reported once.
+#[derive(Default)]
+pub(super) struct Refusals {
+    known: HashMap<String, Real>,
+    unreported: Vec<Error>,
+}
+
+impl Refusals {
+    pub fn report(&mut self) -> Result<()> {
+        let all = std::mem::take(&mut self.unreported);
+        let Some(first) = all.first() else { return Ok(()) };
+        let mut lines: Vec<_> = all.iter().take(REFUSALS_NAMED).map(|error| error.message.clone()).collect();
+        lines.extend((all.len() > REFUSALS_NAMED).then(|| format!("and {} more", all.len() - REFUSALS_NAMED)));
+        Err(first.kind.because(lines.join("\n")))
+    }
+}
+
+impl Directory {
+    /// Fails if an edit at `key` cannot be taken in just now, since the mirror would then answer with older bytes.
+    pub(super) fn settle_key(&self, key: &str, depth: Depth) -> Result<()> {
+        // A folder that is gone must not be made again before its removal is understood.
+        let is_intact =
+            |dir: &str| Real::at(&self.tree.join(dir)).is_ok_and(|real| real.is(self.ledger.get(dir).as_ref()));
+        if ancestors(key).skip(1).all(is_intact) && !self.has_edits(key, depth)? {
+            return Ok(());
+        }
+        let failures = self.take_in(&mut self.turn.lock(), Some(key))?;
+        let own = failures.into_iter().find(|(other, _)| is_within(other, key) || is_within(key, other));
+        own.map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    pub(super) fn has_edits(&self, key: &str, depth: Depth) -> Result<bool> {
+        let mut edits = Vec::new();
+        self.survey(key.to_owned(), depth, &mut edits)?;
+        Ok(!edits.is_empty())
+    }
+
+    /// Takes in every edit, since one may depend on another, as a commit does on its files. A file that is still
+    /// being written waits, unless it is within `asked` and goes no further than the sandbox.
+    ///
+    /// Returns the failures that may pass.
+    pub(super) fn take_in(&self, refusals: &mut Refusals, asked: Option<&str>) -> Result<Vec<(String, Error)>> {
+        let mut edits = Vec::new();
+        self.survey(String::new(), Depth::All, &mut edits)?;
+        refusals.known.retain(|key, real| {
+            edits.binary_search_by(|edit| by_names(&edit.key, key)).is_ok_and(|at| edits[at].real == *real)
+        });
+        edits.retain(|edit| !refusals.known.contains_key(&edit.key));
+        if edits.iter().any(|edit| matches!(edit.real, Real::File(_))) {
+            self.watch.catch_up();
+            let is_shared = self.mirror.write_mode() == WriteMode::Writethrough;
+            edits.retain(|edit| {
+                !self.watch.is_being_written(&edit.key)
+                    || (!is_shared && asked.is_some_and(|asked| is_within(&edit.key, asked)))
+            });
+        }
+
+        // What took the place of something else needs that gone first. Other removals come last, so that a file
+        // which was moved is never in neither place.
+        let mut failures = Vec::new();
+        let (mut replaced, mut dirs, mut files, mut log, mut removed) = Default::default();
+        for edit in &edits {
+            let is_in_log = edit.key.split('/').any(|name| name == DELTA_LOG);
+            match (edit.real, &edit.laid) {
+                (Real::Nothing, _) => Vec::push(&mut removed, edit),
+                (Real::Dir | Real::Special, Some(Laid::File { .. }))
+                | (Real::File(_) | Real::Special, Some(Laid::Dir { .. })) => {
+                    Vec::push(&mut replaced, edit);
+                }
+                _ => {}
+            }
+            match edit.real {
+                Real::Nothing => {}
+                Real::File(_) if is_in_log => Vec::push(&mut log, edit),
+                Real::File(_) => Vec::push(&mut files, edit),
+                Real::Dir | Real::Special => Vec::push(&mut dirs, edit),
+            }
+        }
+        let mut step = |edits: &[&Edit], width, act: &(dyn Fn(&Edit) -> Result<Vec<Row>> + Sync)| {
+            let mut rows = Vec::new();
+            let mut all_went_in = true;
+            for (edit, outcome) in edits.iter().zip(parallel_map(edits, width, |edit| act(edit))) {
+                match outcome {
+                    Ok(new) => rows.extend(new),
+                    Err(error) if may_pass(&error) => {
+                        all_went_in = false;
+                        failures.push((edit.key.clone(), error));
+                    }
+                    Err(error) => {
+                        tracing::warn!("{error}");
+                        rows.extend(self.give_up(edit, &error, refusals)?);
+                        refusals.unreported.push(error);
+                    }
+                }
+            }
+            self.mirror.sync_names()?;
+            self.ledger.write(rows).map(|()| all_went_in)
+        };
+        let (add, remove) = (|edit: &Edit| self.take(edit), |edit: &Edit| self.take_removal(edit));
+        let steps: [(&[&Edit], _, &(dyn Fn(&Edit) -> Result<Vec<Row>> + Sync)); 5] = [
+            (&replaced, 1, &remove),
+            (&dirs, 1, &add),
+            (&files, PARALLEL_FILES, &add),
+            (&log, 1, &add),
+            (&removed, PARALLEL_FILES, &remove),
+        ];
+        for (edits, width, act) in steps.into_iter().filter(|(edits, ..)| !edits.is_empty()) {
+            if !step(edits, width, act)? {
+                break;
+            }
+        }
+        Ok(failures)
+    }
+
+    /// Adds the edits at and below `key`, in the order of [`by_names`]. A folder that is gone counts as one.
+    fn survey(&self, key: String, depth: Depth, edits: &mut Vec<Edit>) -> Result<()> {
+        let (path, laid) = (self.tree.join(&key), self.ledger.get(&key));
+        let real = Real::at(&path)?;
+        // The links at the top are ours.
+        let is_ours = key.is_empty() || (real == Real::Special && !key.contains('/'));
+        if !is_ours && !real.is(laid.as_ref()) {
+            edits.push(Edit { key: key.clone(), real, laid });
+        }
+        if depth == Depth::Entry || (real != Real::Dir && !key.is_empty()) {
+            return Ok(());
+        }
+        let mut children: BTreeSet<_> = self.ledger.children(&key).into_iter().collect();
+        // If it has just been removed, the ledger's children say so.
+        for entry in fs::read_dir(path).into_iter().flatten() {
+            match entry?.file_name().to_str() {
+                Some(name) => drop(children.insert(join(&key, name))),
+                None => tracing::warn!("a file in {key} is left out: its name is not UTF-8"),
+            }
+        }
+        let depth = if depth == Depth::All { depth } else { Depth::Entry };
+        children.into_iter().try_for_each(|child| self.survey(child, depth, edits))
+    }
+
+    fn take(&self, edit: &Edit) -> Result<Vec<Row>> {
+        let path = self
+            .lake_path(&edit.key)
+            .map_err(|error| if may_pass(&error) { error } else { outside(&edit.key, &error.message) })?;
+        let laid = match (edit.real, path) {
+            (Real::Dir, path) => {
+                let is_new =
+                    path.as_ref().map_or(Ok(false), |path| Ok::<_, Error>(self.mirror.look(path)?.value.is_none()))?;
+                path.map_or(Ok(()), |path| self.mirror.make_dirs(&path))?;
+                Laid::Dir { whole: is_new }
+            }
+            (Real::File(stamp), Some(path)) => match self.take_file(edit, stamp, &path)? {
+                Some(laid) => laid,
+                None => return Ok(Vec::new()),
+            },
+            (Real::File(_), None) => return Err(outside(&edit.key, "it is in no lakehouse")),
+            _ => return Err(outside(&edit.key, "it is neither a file nor a folder")),
+        };
+        Ok(vec![(edit.key.clone(), Some(laid))])
+    }
+
+    /// `None` if it changed again meanwhile, which the watcher will report.
+    fn take_file(&self, edit: &Edit, stamp: Stamp, path: &LakePath) -> Result<Option<Laid>> {
+        let real = self.tree.join(&edit.key);
+        stamp.wait_out_tick();
+        let file = match File::open(&real) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+            other => other.map_err(|error| outside(&edit.key, &error.to_string()))?,
+        };
+        let is_unchanged = || file.metadata().is_ok_and(|metadata| Stamp::of(&metadata) == stamp);
+        let base = match &edit.laid {
+            Some(Laid::File { tag, .. }) => Some(tag),
+            _ => None,
+        };
+        let tag = self.mirror.import(path, base, &file, &is_unchanged)?;
+        Ok(tag.map(|tag| Laid::File { stamp: Some(stamp), tag }))
+    }
+
+    /// Removes what was laid out there, and nothing that the user never had before their eyes.
+    fn take_removal(&self, edit: &Edit) -> Result<Vec<Row>> {
+        let gone = self.ledger.subtree(&edit.key);
+        // Without `Files` itself, it is the copy that was thrown away.
+        if self.lake_path(&edit.key).optional()?.flatten().is_some_and(|path| !path.is_managed()) {
+            let (files, dirs): (Vec<_>, Vec<_>) = gone.iter().partition(|(_, laid)| matches!(laid, Laid::File { .. }));
+            let remove = |(key, laid): &&(String, Laid)| {
+                let Some(path) = self.lake_path(key)? else { return Ok(()) };
+                self.mirror.guard_shortcut_target(&path)?;
+                let outcome = match laid {
+                    Laid::File { stamp: None, .. } => Ok(()),
+                    Laid::File { tag, .. } => self.mirror.remove_if_still(&path, tag),
+                    Laid::Dir { .. } => self.mirror.remove(&path, Removal::EmptyDir),
+                };
+                outcome.or_else(|error| {
+                    if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotEmpty) { Ok(()) } else { Err(error) }
+                })
+            };
+            parallel_map(&files, PARALLEL_FILES, remove).into_iter().collect::<Result<()>>()?;
+            dirs.iter().rev().try_for_each(remove)?;
+        }
+        Ok(gone.into_iter().map(|(key, _)| (key, None)).collect())
+    }
+
+    fn give_up(&self, edit: &Edit, error: &Error, refusals: &mut Refusals) -> Result<Vec<Row>> {
+        let is_in_log = ancestors(&edit.key).any(|dir| dir.ends_with(DELTA_LOG));
+        match edit.real {
+            Real::Nothing => {}
+            // Ours is stored under another name, or was a commit that lost. Theirs takes its place.
+            Real::File(_) if error.kind == ErrorKind::Conflict || (error.kind == ErrorKind::Exists && is_in_log) => {
+                if Real::at(&self.tree.join(&edit.key))? != edit.real {
+                    return Ok(Vec::new());
+                }
+                self.ledger.write(vec![(edit.key.clone(), None)])?;
+                fs::remove_file(self.tree.join(&edit.key))?;
+            }
+            _ => {
+                refusals.known.insert(edit.key.clone(), edit.real);
+                return Ok(Vec::new());
+            }
+        }
+        self.lake_path(&edit.key).into_iter().flatten().for_each(|path| self.watch.update_soon(Some(path)));
+        Ok(self.ledger.subtree(&edit.key).into_iter().map(|(key, _)| (key, None)).collect())
+    }
+}
+
+fn may_pass(error: &Error) -> bool {
+    use ErrorKind::{Forbidden, Io, NoSpace, Offline, SignIn, Stale, Unavailable};
+    matches!(error.kind, Forbidden | Io | NoSpace | Offline | SignIn | Stale | Unavailable)
+}
+
+fn outside(key: &str, why: &str) -> Error {
+    ErrorKind::NotPermitted.because(format!("{key} stays only on this machine: {why}"))
+}
+
+/// Each folder directly before what it holds.
+fn by_names(a: &str, b: &str) -> std::cmp::Ordering {
+    a.split('/').cmp(b.split('/'))
+}

@@ -1,0 +1,184 @@
+//! What was laid out, kept in memory and written through to SQLite. Its format is the sandbox's.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Metadata};
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::path::Path;
+use std::time::SystemTime;
+
+use lsm_mirror::{Result, Tag};
+use parking_lot::{Mutex, RwLock};
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+
+/// Every commit is synced: after a power loss, a ledger that lags would show a removal that nobody made.
+const SCHEMA: &str = "
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    CREATE TABLE IF NOT EXISTS laid (key TEXT PRIMARY KEY, json TEXT NOT NULL);
+";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Laid {
+    /// A whole folder also gets what is added to it later.
+    Dir { whole: bool },
+    /// With no stamp it is not on disk: a program was about to write over it, so it was not fetched.
+    File { stamp: Option<Stamp>, tag: Tag },
+}
+
+/// Changes whenever a real file does.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    pub size: u64,
+    inode: u64,
+    /// In nanoseconds since 1970.
+    modified: i64,
+    /// Programs can put the other time back, but not this one.
+    changed: i64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let modified = metadata.modified().map_or(0, nanoseconds);
+        #[cfg(unix)]
+        let (inode, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            (metadata.ino(), metadata.ctime() * 1_000_000_000 + metadata.ctime_nsec())
+        };
+        #[cfg(not(unix))]
+        let (inode, changed) = (0, modified);
+        Self { size: metadata.len(), inode, modified, changed }
+    }
+
+    /// Some filesystems keep only whole seconds.
+    pub fn is_dated(&self, modified: SystemTime) -> bool {
+        self.modified == nanoseconds(modified) || self.modified == nanoseconds(modified) / 1_000_000_000 * 1_000_000_000
+    }
+
+    /// Waits until another write would give another stamp. File times move in ticks of up to 16 ms.
+    pub fn wait_out_tick(&self) {
+        const TICK: i64 = 16_000_000;
+        let left = self.changed.saturating_add(TICK) - nanoseconds(SystemTime::now());
+        std::thread::sleep(std::time::Duration::from_nanos(left.clamp(0, TICK) as u64));
+    }
+}
+
+fn nanoseconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as i64
+}
+
+/// What is really at a path. A link is never followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Real {
+    Nothing,
+    Dir,
+    File(Stamp),
+    /// A link, a pipe or the like, which a lakehouse cannot hold.
+    Special,
+}
+
+impl Real {
+    pub fn at(path: &Path) -> Result<Self> {
+        Ok(match fs::symlink_metadata(path) {
+            Ok(metadata) if metadata.is_dir() => Self::Dir,
+            Ok(metadata) if metadata.is_file() => Self::File(Stamp::of(&metadata)),
+            Ok(_) => Self::Special,
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Self::Nothing,
+            Err(error) => return Err(lsm_mirror::Error::from(error).context(path.display())),
+        })
+    }
+
+    /// Whether it is as the ledger has it.
+    pub fn is(self, laid: Option<&Laid>) -> bool {
+        match (self, laid) {
+            (Self::Nothing, None | Some(Laid::File { stamp: None, .. })) | (Self::Dir, Some(Laid::Dir { .. })) => true,
+            (Self::File(real), Some(Laid::File { stamp, .. })) => *stamp == Some(real),
+            _ => false,
+        }
+    }
+}
+
+/// A key with its new entry, or with `None` to forget it.
+pub(super) type Row = (String, Option<Laid>);
+
+pub(super) struct Ledger {
+    entries: RwLock<BTreeMap<String, Laid>>,
+    database: Mutex<Connection>,
+}
+
+impl Ledger {
+    pub fn open(home: &Path) -> Result<Self> {
+        let database = Connection::open(home.join("ledger.db"))?;
+        database.execute_batch(SCHEMA)?;
+        let mut entries = BTreeMap::new();
+        let mut query = database.prepare("SELECT key, json FROM laid")?;
+        for row in query.query_map([], |row| Ok((row.get::<_, String>(0)?, row.get::<_, String>(1)?)))? {
+            let (key, json) = row?;
+            entries.insert(key, serde_json::from_str(&json)?);
+        }
+        drop(query);
+        Ok(Self { entries: entries.into(), database: database.into() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.read().is_empty()
+    }
+
+    pub fn get(&self, key: &str) -> Option<Laid> {
+        self.entries.read().get(key).cloned()
+    }
+
+    /// The entry at `key` and all below it, each folder before what it holds.
+    pub fn subtree(&self, key: &str) -> Vec<(String, Laid)> {
+        let (entries, prefix) = (self.entries.read(), prefix_of(key));
+        let below = entries.range(prefix.clone()..).take_while(|(other, _)| other.starts_with(&prefix));
+        entries.get_key_value(key).into_iter().chain(below).map(|(key, laid)| (key.clone(), laid.clone())).collect()
+    }
+
+    /// The keys directly in a folder.
+    pub fn children(&self, key: &str) -> Vec<String> {
+        let (entries, prefix) = (self.entries.read(), prefix_of(key));
+        let (mut children, mut from) = (Vec::new(), prefix.clone());
+        while let Some((next, _)) = entries.range(from..).next().filter(|(next, _)| next.starts_with(&prefix)) {
+            from = match next[prefix.len()..].split_once('/') {
+                // `0` follows `/`, so this skips all that is in that child.
+                Some((child, _)) => format!("{prefix}{child}0"),
+                None => {
+                    children.push(next.clone());
+                    format!("{next}\0")
+                }
+            };
+        }
+        children
+    }
+
+    /// Writes all rows or none.
+    pub fn write(&self, mut rows: Vec<Row>) -> Result<()> {
+        rows.retain(|(key, laid)| self.get(key) != *laid);
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut database = self.database.lock();
+        let writing = database.transaction()?;
+        for (key, laid) in &rows {
+            match laid {
+                Some(laid) => writing.execute("REPLACE INTO laid VALUES (?, ?)", [key, &serde_json::to_string(laid)?]),
+                None => writing.execute("DELETE FROM laid WHERE key = ?", [key]),
+            }?;
+        }
+        writing.commit()?;
+        let mut entries = self.entries.write();
+        for (key, laid) in rows {
+            match laid {
+                Some(laid) => entries.insert(key, laid),
+                None => entries.remove(&key),
+            };
+        }
+        Ok(())
+    }
+}
+
+fn prefix_of(key: &str) -> String {
+    if key.is_empty() { String::new() } else { format!("{key}/") }
+}
