@@ -64,7 +64,9 @@ LIBRARIES = {
         assert len(db.execute("FROM read_csv(?)", [csv]).fetchall()) == 2
         def count(own):
             return db.sql("SELECT count(*) FROM own").fetchone()[0]
-        assert count(frame) == 2
+        assert count(frame) == 2 and duckdb.sql("FROM frame").shape == duckdb.execute("FROM frame").df().shape
+        pending = db.execute("SELECT 1")
+        assert db.cursor().execute("SELECT 2").fetchall() == [(2,)] and pending.fetchall() == [(1,)]
     """,
 }
 

@@ -182,7 +182,7 @@ def test_a_child_that_times_out_goes_no_further(python):
 
 def test_run_multiple_is_concurrent_and_follows_dependencies_and_retries(python):
     python.code("import builtins, threading; builtins.meeting, builtins.tries = threading.Barrier(2), []")
-    python.write("Meets", parameters("me = ''"), "meeting.wait(60)", "notebookutils.notebook.exit(me)")
+    python.write("Meets", parameters("me = ''"), "meeting.wait(60);", "notebookutils.notebook.exit(me)")
     python.write("Flaky", "tries.append(1); assert len(tries) == 3", "notebookutils.notebook.exit(given + '!')")
     joined = "@activity('a').exitValue()+@activity('b').exitValue()"
     activities = [{"name": name, "path": "Meets", "args": {"me": name.upper()}} for name in "ab"]

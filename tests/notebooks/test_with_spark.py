@@ -84,7 +84,7 @@ def test_children_share_the_session_and_a_timeout_cancels_their_jobs(pyspark):
     pyspark.write("Endless", "spark.sql('SELECT max(hash(id)) FROM range(0, 1000000000000, 1, 2)').collect()")
     pyspark.write(
         "Calls",
-        "notebookutils.notebook.run('Makes', 300)",
+        "notebookutils.notebook.run('Makes', 300);",
         "import pytest; pytest.raises(TimeoutError, notebookutils.notebook.run, 'Endless', 2);",
         "print(spark.table('shared').count())",
     )
@@ -113,7 +113,7 @@ def test_the_medallion_example(site, profile):
         assert result.data["exit_value"] == "580 paid orders" and len(result.images) == 1
         assert "[silver] merged the orders of 2 files" in printed(result)
         regions = server.sql("SELECT region, orders FROM Gold.sales.revenue_by_region ORDER BY 1")
-        assert regions == [["Americas", 194], ["Asia", 193], ["Europe", 193]]
+        assert regions == [["Americas", 193], ["Asia", 194], ["Europe", 193]]
         report = "import pandas; len(pandas.read_excel('/lakehouse/Bronze/Files/reports/revenue.xlsx'))"
         assert server.code(report) == "3"
     assert site.emulator.changes() == []

@@ -33,6 +33,7 @@ _PYARROW_READERS = {
 }
 # The position of the path in each.
 _PYARROW_WRITERS = {"write_table": 1, "write_to_dataset": 1, "write_dataset": 1, "write_csv": 1, "write_feather": 1}
+_CALL = compile("__call__()", __file__, "eval")
 
 
 def install() -> None:
@@ -42,8 +43,8 @@ def install() -> None:
         when_imported(name, change)
 
 
-def _around(owner: Any, name: str, advice: Callable[..., Any]) -> None:
-    """While there is a lake, `owner.name(…)` becomes `advice(original, …)`."""
+def _around(owner: Any, name: str, advice: Callable[..., Any], always: bool = False) -> None:
+    """While there is a lake, or `always`, `owner.name(…)` becomes `advice(original, …)`."""
     original = getattr(owner, name, None)
     if original is None:
         return
@@ -53,7 +54,7 @@ def _around(owner: Any, name: str, advice: Callable[..., Any]) -> None:
 
     @functools.wraps(original)
     def hooked(*args: Any, **kwargs: Any) -> Any:
-        return advice(original, *args, **kwargs) if lake.active else original(*args, **kwargs)
+        return advice(original, *args, **kwargs) if always or lake.active else original(*args, **kwargs)
 
     setattr(owner, name, type(held)(hooked) if isinstance(held, classmethod | staticmethod) else hooked)
 
@@ -159,7 +160,7 @@ def _duckdb(duckdb: Any) -> None:
     connection, relation = duckdb.DuckDBPyConnection, duckdb.DuckDBPyRelation
     for owner, position in ((duckdb, 0), (connection, 1)):
         for name in ("sql", "execute", "executemany", "query", "from_query"):
-            _around(owner, name, functools.partial(_duckdb_sql, duckdb, position))
+            _around(owner, name, functools.partial(_duckdb_sql, duckdb, position), always=True)
         for name in ("read_csv", "read_json", "read_parquet", "from_csv_auto", "from_parquet"):
             _localize(owner, name, position)
     for name in ("to_csv", "to_parquet", "write_csv", "write_parquet"):
@@ -169,7 +170,7 @@ def _duckdb(duckdb: Any) -> None:
 
 def _duckdb_sql(duckdb: Any, position: int, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     def localized(sql: Any) -> Any:
-        if not isinstance(sql, str):
+        if not (lake.active and isinstance(sql, str)):
             return sql
         write = bool(re.search(r"(?i)\b(copy|export)\b.*\b(to|database)\s*'", sql, re.DOTALL))
         local = functools.partial(lake.current().for_native_code, write=write)
@@ -177,10 +178,17 @@ def _duckdb_sql(duckdb: Any, position: int, original: Callable[..., Any], /, *ar
 
     # For paths that the text does not show: parameters, variables and expressions.
     connection = args[0] if position else kwargs.get("connection") or duckdb
-    if re.search(r"(?i)abfss?:|az:", repr((args[position:], kwargs))) and not connection.filesystem_is_registered(
-        "abfss"
-    ):
+    if lake.active and not connection.filesystem_is_registered("abfss"):
         connection.register_filesystem(_filesystem())
     if len(args) > position:
-        return original(*args[:position], localized(args[position]), *args[position + 1 :], **kwargs)
-    return original(*args, **{key: localized(value) if key == "query" else value for key, value in kwargs.items()})
+        args = (*args[:position], localized(args[position]), *args[position + 1 :])
+    kwargs = {key: localized(value) if key == "query" else value for key, value in kwargs.items()}
+    return _from_callers_frame(functools.partial(original, *args, **kwargs))
+
+
+def _from_callers_frame(call: Callable[[], Any]) -> Any:
+    """DuckDB takes the variables of the frame that calls it for tables, so ours must not come between."""
+    frame = sys._getframe()
+    while frame.f_globals is globals() and frame.f_back:
+        frame = frame.f_back
+    return eval(_CALL, frame.f_globals, {**frame.f_locals, "__call__": call})
