@@ -307,7 +307,7 @@ def test_rm_never_empties_the_target_of_a_shortcut(lake, shortcut_target, mount)
 @pytest.mark.parametrize("through", ["mount", "api", "api on its parent"])
 def test_removing_a_shortcut_removes_only_the_link(lake, shortcut_target, mount, through):
     if through == "mount":
-        run("rm", "-d", mount.files / "parent/shortcut")
+        (mount.files / "parent/shortcut").rmdir()
     else:
         mount.api.delete(path="Files/parent/shortcut" if through == "api" else "Files/parent", recursive=True)
     assert not os.path.lexists(lake.files / "parent/shortcut")

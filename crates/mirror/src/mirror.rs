@@ -39,6 +39,8 @@ pub enum Purpose {
     LastingSession,
     /// Tables follow OneLake until their first local write, and shadows last.
     Mount,
+    /// As `Mount`, for one command that runs no user code. It may ask about the account even with no workspace set.
+    Command,
 }
 
 type Listener = Box<dyn Fn(LakePath) + Send + Sync>;
@@ -46,6 +48,7 @@ type Listener = Box<dyn Fn(LakePath) + Send + Sync>;
 pub struct Mirror {
     pub(crate) me: Weak<Self>,
     pub(crate) settings: Settings,
+    pub(crate) purpose: Purpose,
     /// The time of folders that have none of their own.
     pub(crate) opened_at: SystemTime,
     azure: Arc<Azure>,
@@ -78,11 +81,11 @@ impl Mirror {
             match workspace_folder(settings)? {
                 Some(root) => {
                     let folder = Arc::new(FolderStore::new(&root, name, id)?);
-                    (folder.clone(), folder.clone(), folder.home().id.clone(), None)
+                    (folder.clone(), folder.clone(), Some(folder.home().id.clone()), None)
                 }
-                None => (azure.clone(), azure.clone(), id.or(name).unwrap_or_default().to_owned(), Some(disk.clone())),
+                None => (azure.clone(), azure.clone(), id.or(name).map(str::to_owned), Some(disk.clone())),
             };
-        let catalog = Catalog::open(settings, discovery, &home, records.clone())
+        let catalog = Catalog::open(settings, discovery, home.as_deref(), records.clone())
             .map_err(|error| advise(error, "set workspace.name (LOCAL_SPARK_WORKSPACE_NAME) or workspace.id"))?;
         let listings = Arc::new(Listings::new(settings, store.clone(), records));
         let cache = Cache::new(disk, store.clone());
@@ -95,9 +98,14 @@ impl Mirror {
         let mirror = Arc::new_cyclic(|me| Self {
             me: me.clone(),
             settings: settings.clone(),
+            purpose: if settings.runtime.persist_shadow && matches!(purpose, Purpose::Session { .. }) {
+                Purpose::LastingSession
+            } else {
+                purpose
+            },
             opened_at: SystemTime::now(),
             guesser: Guesser::new(listings.clone(), cache.clone()),
-            pinning: Pinning::new(settings, purpose),
+            pinning: Pinning::new(settings),
             azure,
             catalog,
             listings,
@@ -162,7 +170,11 @@ impl Mirror {
     }
 
     pub fn workspaces(&self) -> Result<Vec<Workspace>> {
-        self.catalog.workspaces()
+        if self.purpose == Purpose::Command && self.is_local_only() {
+            self.azure.workspaces()
+        } else {
+            self.catalog.workspaces()
+        }
     }
 
     pub fn items(&self, workspace: Option<&str>) -> Result<Vec<Item>> {
@@ -187,6 +199,10 @@ impl Mirror {
             None => configured.map(|name| self.lakehouse_named(name, None)).transpose()?,
         };
         self.default.write().clone_from(&found);
+        // Every path in it needs these first.
+        if let (Some(mirror), Some(Ok(volume))) = (self.me.upgrade(), found.as_ref().map(Lakehouse::volume)) {
+            crate::tasks::spawn(move || drop(mirror.catalog.shortcuts(&volume)));
+        }
         Ok(found)
     }
 
@@ -204,7 +220,11 @@ impl Mirror {
 
     /// A token for a notebook, as far as the write mode allows one.
     pub fn token(&self, audience: &str) -> Result<String> {
-        match policy::token_scope(self.write_mode(), &self.settings.runtime.allow_tokens, audience)? {
+        let allowed = &self.settings.runtime.allow_tokens;
+        if self.purpose == Purpose::Command && allowed.iter().any(|allowed| allowed == audience) {
+            return self.azure.token(&policy::scope_of(audience)?);
+        }
+        match policy::token_scope(self.write_mode(), allowed, audience)? {
             Some(scope) => self.azure.token(&scope),
             None => Ok(policy::WORTHLESS_TOKEN.into()),
         }
@@ -263,7 +283,10 @@ impl Mirror {
 
 fn is_local_only(settings: &Settings) -> bool {
     let workspace = &settings.workspace;
-    workspace.name.is_none() && workspace.id.is_none() && workspace.path.is_none()
+    workspace.name.is_none()
+        && workspace.id.is_none()
+        && workspace.path.is_none()
+        && settings.endpoints.host_tokens.is_none()
 }
 
 /// The folder that stands in for OneLake, if one does.

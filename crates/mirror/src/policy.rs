@@ -52,7 +52,11 @@ pub(crate) fn token_scope(mode: WriteMode, allowed: &[String], audience: &str) -
             )));
         }
     }
-    Ok(Some(format!("{resource}/.default")))
+    scope_of(audience).map(Some)
+}
+
+pub(crate) fn scope_of(audience: &str) -> Result<String> {
+    Ok(format!("{}/.default", resource_of(audience)?))
 }
 
 /// Shaped like a JWT, since notebooks decode tokens: unsigned, for the storage audience, and valid until 2100.

@@ -20,12 +20,32 @@ impl Lakehouse {
 
 impl Mirror {
     pub fn lakehouses(&self, workspace: Option<&str>) -> Result<Vec<Lakehouse>> {
+        let mut all = if workspace.is_none() { self.catalog.attached.read().clone() } else { Vec::new() };
         let workspace = self.catalog.workspace(workspace)?;
         let mut items = self.catalog.lakehouses(&workspace.id)?;
-        items.sort_by_key(|item| item.name.to_lowercase());
-        tasks::parallel_map(&items, tasks::MAX_REQUESTS, |item| self.describe(&workspace, item.clone()))
-            .into_iter()
-            .collect()
+        items.retain(|item| {
+            !all.iter().any(|found| found.id == item.id || found.name.to_lowercase() == item.name.to_lowercase())
+        });
+        for lakehouse in
+            tasks::parallel_map(&items, tasks::MAX_REQUESTS, |item| self.describe(&workspace, item.clone()))
+        {
+            all.push(lakehouse?);
+        }
+        all.sort_by_key(|lakehouse| lakehouse.name.to_lowercase());
+        Ok(all)
+    }
+
+    /// Makes a lakehouse of any workspace answer to `name`, as if it were in the configured one.
+    pub fn attach(&self, name: &str, lakehouse: &str, workspace: &str) -> Result<Lakehouse> {
+        crate::path::check_name(name)?;
+        let found = Lakehouse { name: name.into(), ..self.lakehouse_named(lakehouse, Some(workspace))? };
+        self.detach_lakehouse(name);
+        self.catalog.attached.write().push(found.clone());
+        Ok(found)
+    }
+
+    pub fn detach_lakehouse(&self, name: &str) {
+        self.catalog.attached.write().retain(|found| found.name.to_lowercase() != name.to_lowercase());
     }
 
     /// By name or id, or `default`.
@@ -34,6 +54,13 @@ impl Mirror {
     }
 
     pub(crate) fn lakehouse_named(&self, name: &str, workspace: Option<&str>) -> Result<Lakehouse> {
+        if let Some(attached) = self
+            .catalog
+            .attached(name)
+            .filter(|found| workspace.is_none_or(|id| id == found.workspace_id && name == found.id))
+        {
+            return Ok(attached);
+        }
         let workspace = self.catalog.workspace(workspace)?;
         self.describe(&workspace, self.catalog.lakehouse(&workspace.id, name)?)
     }

@@ -122,7 +122,7 @@ impl Mirror {
             if path.is_managed() {
                 return Ok(path);
             }
-            let shortcuts = self.catalog.shortcuts(&path.root())?;
+            let shortcuts = self.catalog.shortcuts(&path.root()).map_err(|error| error.context(&path))?;
             let on_the_way = shortcuts.iter().find(|shortcut| path.starts_with(&shortcut.path));
             // The sandbox may have removed the shortcut, or a folder above it.
             let intact =

@@ -73,7 +73,8 @@ impl Mirror {
         let mut names: Vec<String> = match location {
             Location::Top => {
                 let lakehouses = self.catalog.lakehouses(&home.id)?.into_iter().map(|lakehouse| lakehouse.name);
-                lakehouses.chain(self.default_lakehouse().map(|_| DEFAULT.into())).collect()
+                let attached: Vec<_> = self.catalog.attached.read().iter().map(|found| found.name.clone()).collect();
+                lakehouses.chain(attached).chain(self.default_lakehouse().map(|_| DEFAULT.into())).collect()
             }
             Location::Workspaces => self.catalog.workspaces()?.into_iter().map(|workspace| workspace.name).collect(),
             Location::Workspace(id) => {
@@ -105,7 +106,9 @@ impl Mirror {
     pub fn mount_path(&self, path: &LakePath) -> Result<String> {
         let (owner, volume, rest) = path.parts();
         let at_top = match owner == self.catalog.home.id {
-            true => self.catalog.lakehouse(owner, volume).optional()?.filter(|found| found.name != DEFAULT),
+            true => self.catalog.lakehouse(owner, volume).optional()?.filter(|found| {
+                found.name != DEFAULT && self.catalog.attached(&found.name).is_none_or(|other| other.id == found.id)
+            }),
             false => None,
         };
         let root = match at_top {
@@ -139,7 +142,10 @@ impl Mirror {
                 Location::Lake(self.default_volume().map_err(|error| ErrorKind::NotFound.because(error.message))?)
             }
             (Location::Top, EVERYTHING) => Location::Workspaces,
-            (Location::Top, _) => Location::Lake(LakePath::volume(home, &self.catalog.lakehouse(home, name)?.id)?),
+            (Location::Top, _) => Location::Lake(match self.catalog.attached(name) {
+                Some(attached) => attached.volume()?,
+                None => LakePath::volume(home, &self.catalog.lakehouse(home, name)?.id)?,
+            }),
             (Location::Workspaces, _) => match account(name) {
                 Some(host) => Location::Account(host),
                 None => Location::Workspace(self.catalog.workspace(Some(name))?.id),

@@ -9,9 +9,10 @@ use std::time::Duration;
 pub use location::{Branch, Location};
 use lsm_config::Settings;
 use memo::Memo;
+use parking_lot::RwLock;
 
 use crate::cache::disk::Disk;
-use crate::report::{Item, Workspace};
+use crate::report::{Item, Lakehouse, Workspace};
 use crate::store::{Discovery, LakehouseItem, Shortcut};
 use crate::{Error, ErrorKind, LakePath, Optional, Result};
 
@@ -20,10 +21,13 @@ const MIN_AGE: Duration = Duration::from_secs(2);
 /// A name that resolved keeps its id this long. Renames are rare, and every path needs one.
 const NAME_LIFE: Duration = Duration::from_secs(600);
 const NAMES_SUGGESTED: usize = 10;
+const NO_WORKSPACE: &str = "00000000-0000-0000-0000-000000000000";
 
 pub(crate) struct Catalog {
     pub discovery: Arc<dyn Discovery>,
     pub home: Workspace,
+    /// Lakehouses of any workspace that answer to a bare name, which need not be their own.
+    pub attached: RwLock<Vec<Lakehouse>>,
     excluded: Vec<String>,
     max_age: Duration,
     workspaces: Memo<Vec<Workspace>>,
@@ -34,17 +38,18 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    /// Finds the workspace `home`, a name or an id.
+    /// Finds the workspace `home`, a name or an id. A host program may give none, and only attach lakehouses.
     pub fn open(
         settings: &Settings,
         discovery: Arc<dyn Discovery>,
-        home: &str,
+        home: Option<&str>,
         disk: Option<Arc<Disk>>,
     ) -> Result<Self> {
         let scope = |what: &str| format!("{what} {:?} {:?}", settings.endpoints.fabric, settings.workspace.tenant);
         let mut catalog = Self {
             discovery,
-            home: Workspace { id: String::new(), name: String::new() },
+            home: Workspace { id: NO_WORKSPACE.into(), name: String::new() },
+            attached: RwLock::default(),
             excluded: settings.lakehouses.exclude.iter().map(|name| name.to_lowercase()).collect(),
             max_age: settings.cache.listing_ttl.max(MIN_AGE),
             workspaces: Memo::new(scope("workspaces"), disk.clone()),
@@ -53,7 +58,7 @@ impl Catalog {
             lakehouses: Memo::new(scope("lakehouses"), disk.clone()),
             shortcuts: Memo::new(scope("shortcuts"), disk),
         };
-        catalog.home = catalog.workspace(Some(home))?;
+        catalog.home = catalog.workspace(home)?;
         Ok(catalog)
     }
 
@@ -105,6 +110,14 @@ impl Catalog {
         self.named("lakehouse", wanted, |age| self.lakehouses_within(workspace, age), |found| (&found.id, &found.name))
     }
 
+    pub fn attached(&self, wanted: &str) -> Option<Lakehouse> {
+        let attached = self.attached.read();
+        attached
+            .iter()
+            .find(|found| found.name.to_lowercase() == wanted.to_lowercase() || found.id.eq_ignore_ascii_case(wanted))
+            .cloned()
+    }
+
     /// Where these cannot be had, a shortcut still reads as the plain folder that OneLake shows.
     pub fn shortcuts(&self, volume: &LakePath) -> Result<Arc<Vec<Shortcut>>> {
         let ask = || match self.ask_shortcuts(volume) {
@@ -144,6 +157,9 @@ impl Catalog {
     }
 
     fn lakehouses_within(&self, workspace: &str, age: Duration) -> Result<Arc<Vec<LakehouseItem>>> {
+        if workspace == NO_WORKSPACE {
+            return Ok(Arc::default());
+        }
         let all = self.lakehouses.get(workspace, age, || self.discovery.lakehouses(workspace))?;
         if self.excluded.is_empty() || workspace != self.home.id {
             return Ok(all);

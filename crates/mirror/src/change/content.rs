@@ -125,12 +125,7 @@ impl Mirror {
     }
 
     /// Gives `sink` the first `size` bytes of `file` in order, each part with its offset.
-    pub fn copy_bytes(
-        &self,
-        file: &FileRef,
-        size: u64,
-        mut sink: impl FnMut(u64, &[u8]) -> Result<()>,
-    ) -> Result<()> {
+    pub fn copy_bytes(&self, file: &FileRef, size: u64, mut sink: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         (0..size).step_by(COPY_BYTES).try_for_each(|offset| {
             sink(offset, &self.read_exactly(file, offset, COPY_BYTES.min((size - offset) as usize))?)
         })

@@ -111,7 +111,7 @@ impl Mirror {
 
     pub(crate) fn begin_session(&self) -> Result<()> {
         self.check_as_of(self.as_of())?;
-        let owner = if let Purpose::Session { owner } = self.pinning.purpose { Some(owner) } else { None };
+        let owner = if let Purpose::Session { owner } = self.purpose { Some(owner) } else { None };
         match self.edits.note::<Session>(SESSION_NOTE)? {
             Some(session) if Some(session.owner) == owner => return Ok(()),
             _ => self.end_session()?,

@@ -23,7 +23,6 @@ use crate::{DELTA_LOG, Error, ErrorKind, LakePath, Mirror, Node, Purpose, Result
 const STAGED_COMMITS: [&str; 2] = ["_staged_commits", "_commits"];
 
 pub(crate) struct Pinning {
-    purpose: Purpose,
     as_of: Mutex<Option<DateTime<Utc>>>,
     epoch: AtomicU64,
     /// One lock for each log, so that concurrent first touches share a pin.
@@ -31,10 +30,8 @@ pub(crate) struct Pinning {
 }
 
 impl Pinning {
-    pub fn new(settings: &Settings, purpose: Purpose) -> Self {
-        let lasts = matches!(purpose, Purpose::Session { .. }) && settings.runtime.persist_shadow;
-        let purpose = if lasts { Purpose::LastingSession } else { purpose };
-        Self { purpose, as_of: settings.runtime.as_of.into(), epoch: AtomicU64::new(0), turns: Mutex::default() }
+    pub fn new(settings: &Settings) -> Self {
+        Self { as_of: settings.runtime.as_of.into(), epoch: AtomicU64::new(0), turns: Mutex::default() }
     }
 
     fn turn(&self, log: &LakePath) -> Arc<Mutex<()>> {
@@ -46,7 +43,7 @@ impl Mirror {
     /// A program is about to look inside `dir`. If that is in a table's log, this is the table's first touch.
     pub fn touch(&self, dir: &LakePath) -> Result<()> {
         match dir.delta_log() {
-            Some(log) if self.pinning.purpose != Purpose::Mount || self.as_of().is_some() => {
+            Some(log) if !matches!(self.purpose, Purpose::Mount | Purpose::Command) || self.as_of().is_some() => {
                 self.pin_log(&self.follow(&log)?, true)
             }
             _ => Ok(()),
@@ -70,7 +67,7 @@ impl Mirror {
     }
 
     pub fn keeps_shadows(&self) -> bool {
-        !matches!(self.pinning.purpose, Purpose::Session { .. })
+        !matches!(self.purpose, Purpose::Session { .. })
     }
 
     /// Grows whenever a table may have gone back in time.
@@ -163,7 +160,8 @@ impl Mirror {
         let (workspace, item, rest) = dir.parts();
         let lakehouse = dir.is_onelake().then(|| self.catalog.lakehouse(workspace, item).ok()).flatten();
         let table = rest.strip_prefix("Tables/").map_or_else(|| rest.to_owned(), |name| name.replace('/', "."));
-        (lakehouse.map_or_else(|| item.to_owned(), |found| found.name), table)
+        let name = self.catalog.attached(item).map(|found| found.name).or(lakehouse.map(|found| found.name));
+        (name.unwrap_or_else(|| item.to_owned()), table)
     }
 
     pub(crate) fn table_name(&self, dir: &LakePath) -> String {

@@ -63,9 +63,14 @@ pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes
         Request::Lakehouses { workspace } => reply(mirror.lakehouses(workspace.as_deref())?),
         Request::Lakehouse { name, workspace } => reply(mirror.lakehouse(&name, workspace.as_deref())?),
         Request::SetDefault { lakehouse, workspace } => {
-            let default = mirror.set_default(lakehouse.as_deref(), workspace.as_deref())?;
-            daemon.presenter.as_ref().inspect(|presenter| presenter.top_changed());
-            reply(default)
+            reply(daemon.changing_top(|| mirror.set_default(lakehouse.as_deref(), workspace.as_deref()))?)
+        }
+        Request::Attach { name, lakehouse, workspace } => {
+            reply(daemon.changing_top(|| mirror.attach(&name, &lakehouse, &workspace))?)
+        }
+        Request::Detach { name } => {
+            daemon.changing_top(|| mirror.detach_lakehouse(&name));
+            reply(())
         }
         Request::Tables { lakehouse, workspace } => {
             daemon.settle()?;

@@ -119,6 +119,15 @@ pub enum Request {
         lakehouse: Option<String>,
         workspace: Option<String>,
     },
+    /// `Lakehouse`. Makes a lakehouse of any workspace answer to a bare `name`.
+    Attach {
+        name: String,
+        lakehouse: String,
+        workspace: String,
+    },
+    Detach {
+        name: String,
+    },
     /// `Tables`
     Tables {
         lakehouse: String,

@@ -67,10 +67,10 @@ fn serve(daemon: &Daemon, stream: TcpStream, secret: &str) -> io::Result<()> {
         }
         let request = serde_json::from_value(frame.json)
             .map_err(|error| ErrorKind::Invalid.because(format!("bad request: {error}")));
-        let is_last = matches!(request, Ok(Request::Shutdown {}));
+        let last_word = matches!(request, Ok(Request::Shutdown {})).then(|| daemon.last_word.lock());
         let outcome = request.and_then(|request| super::calls::answer(daemon, &mut files, request, frame.blobs.pop()));
         let sent = send(stream.get_mut(), outcome);
-        if is_last {
+        if last_word.is_some() {
             daemon.ask_to_exit();
         }
         sent?;

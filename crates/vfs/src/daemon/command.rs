@@ -75,6 +75,7 @@ fn serve(orders: &Orders, in_terminal: bool, on_ready: impl FnOnce(&Daemon, Send
     let daemon = Daemon::start(&orders.settings, &orders.launch, orders.owner, in_terminal, exit.clone())?;
     on_ready(&daemon, exit);
     let _ = exited.recv();
+    drop(daemon.last_word.lock());
     daemon.stop()
 }
 

@@ -20,10 +20,10 @@ pub(super) fn start(file: &Path, also_stderr: bool) -> Result<()> {
     let file = Mutex::new(OpenOptions::new().create(true).append(true).open(file)?);
     // Only our own messages: we know that those hold no token.
     let ours = Targets::new().with_target("lsm_", Level::INFO);
-    let stderr = also_stderr.then(|| layer().with_target(false).with_writer(std::io::stderr));
+    let stderr = also_stderr.then(|| layer().with_ansi(false).with_target(false).with_writer(std::io::stderr));
     let _ = tracing_subscriber::registry()
         .with(ours)
-        .with(layer().with_target(false).with_writer(file))
+        .with(layer().with_ansi(false).with_target(false).with_writer(file))
         .with(stderr)
         .try_init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("a bug in lsm-mount: {panic}")));

@@ -30,6 +30,8 @@ pub(crate) struct Daemon {
     mount_problem: Option<String>,
     exit: Sender<()>,
     stopped: OnceLock<Result<()>>,
+    /// Held while a request to stop is answered, so that the process does not exit before the reply.
+    pub last_word: parking_lot::Mutex<()>,
 }
 
 impl Daemon {
@@ -46,7 +48,8 @@ impl Daemon {
         let purpose = match launch {
             Launch::Session => Purpose::Session { owner },
             Launch::LastingSession => Purpose::LastingSession,
-            Launch::Command | Launch::Standalone { .. } => Purpose::Mount,
+            Launch::Command => Purpose::Command,
+            Launch::Standalone { .. } => Purpose::Mount,
         };
         let mirror = Mirror::open(settings, sandbox, purpose, Credential::from_settings(settings))?;
         let Shown { presenter, kind, mountpoint, problem } = mountpoint::show(&mirror, launch, exit.clone())?;
@@ -64,6 +67,7 @@ impl Daemon {
             mount_problem: problem,
             exit,
             stopped: OnceLock::new(),
+            last_word: Default::default(),
         });
         let announced =
             api::server::listen(daemon.clone()).and_then(|contact| sandbox::write_json(&daemon.file(), &contact));
@@ -143,6 +147,13 @@ impl Daemon {
         self.settle()?;
         let outcome = work();
         self.presenter.as_ref().inspect(|presenter| presenter.all_changed());
+        outcome
+    }
+
+    /// As [`changing`](Self::changing), for work on the names at the top of the mount.
+    pub fn changing_top<T>(&self, work: impl FnOnce() -> T) -> T {
+        let outcome = work();
+        self.presenter.as_ref().inspect(|presenter| presenter.top_changed());
         outcome
     }
 
