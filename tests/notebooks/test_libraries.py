@@ -61,9 +61,9 @@ LIBRARIES = {
         assert db.sql(f"SELECT count(*), '{csv}' FROM read_csv('{root}/Files/raw/*.csv')").fetchall() == [(2, csv)]
         db.execute(f"COPY (FROM frame) TO '{out}/f.parquet'")
         assert db.read_parquet(f"{out}/f.parquet").df().a.sum() == 3
-        assert len(db.execute("FROM read_csv(?)", [csv]).fetchall()) == 2
+        assert len(db.execute("FROM read_csv(?)", [ABFSS + "/Files/raw/countries.csv"]).fetchall()) == 2
         def count(own):
-            return db.sql("SELECT count(*) FROM own").fetchone()[0]
+            return db.sql("SELECT count(*) FROM own").fetchall()[0][0]
         assert count(frame) == 2 and duckdb.sql("FROM frame").shape == duckdb.execute("FROM frame").df().shape
         pending = db.execute("SELECT 1")
         assert db.cursor().execute("SELECT 2").fetchall() == [(2,)] and pending.fetchall() == [(1,)]
