@@ -71,7 +71,7 @@ def test_listings(site):
 
 def test_a_session_keeps_variables_until_it_is_stopped(site):
     assert "lsm session start" in site.lsm("session", "status", status=1).stderr
-    assert "Analytics" in site.lsm("session", "start", workspace_name="Analitics", status=1).stderr
+    assert "Analytics" in site.lsm("session", "start", workspace_name="Analitics", status=2).stderr
     site.lsm("session", "start")
     try:
         site.lsm("code", "-", input="\ufeffkept = 41\r\n")

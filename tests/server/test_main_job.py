@@ -24,7 +24,7 @@ def test_writes_are_seen_by_every_reader_until_they_are_discarded(lab):
     read = "SELECT * FROM Sales.main_job ORDER BY id"
 
     assert "1 row affected" in lab.call("run_sql", sql="INSERT INTO Sales.main_job VALUES (3, 'c')").text
-    lab.sql("""MERGE INTO Sales.main_job t USING (VALUES (1, 'A'), (4, 'd')) s(id, tag) ON t.id = s.id
+    lab.sql("""MERGE INTO Sales.main_job t USING (VALUES (1, 'A'), (4, 'd') v(id, tag)) s ON t.id = s.id
                WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""")
     assert lab.sql(read) == [[1, "A"], [2, "b"], [3, "c"], [4, "d"]]
     by_delta_rs = "import deltalake; deltalake.DeltaTable('/lakehouse/default/Tables/main_job').to_pandas()"

@@ -18,7 +18,7 @@ use crate::calls::Call;
 use crate::channel::{Channel, new_secret};
 use crate::outcome::{Error, Result};
 use crate::session::Mirror;
-use crate::text::last_lines;
+use crate::text::{last_lines, stack};
 
 /// How often a start or an exit is looked for: too short to notice.
 const GLANCE: Duration = Duration::from_millis(5);
@@ -27,7 +27,9 @@ const CONTROL_PATIENCE: Duration = Duration::from_secs(5);
 /// MCP clients give a server two seconds to exit, and the daemon needs some of them.
 const EXIT_PATIENCE: Duration = Duration::from_millis(1200);
 /// A Python traceback or a fault handler's dump.
-const LAST_WORDS: usize = 12;
+const LAST_WORDS: usize = 8;
+/// Python dumps at most 100 frames.
+const LONGEST_DUMP: usize = 200;
 
 pub struct Process {
     child: Mutex<Group>,
@@ -188,8 +190,12 @@ fn describe(status: ExitStatus, log: &Path) -> String {
     if std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGKILL) {
         return "it was killed (SIGKILL), most often by the system for using too much memory".to_owned();
     }
-    match last_lines(log, LAST_WORDS, None).unwrap_or_default().join("\n") {
+    let lines = last_lines(log, LONGEST_DUMP, None).unwrap_or_default();
+    // A traceback ends with its cause, but a fault handler's dump begins with it.
+    let dump = lines.iter().rposition(|line| line.starts_with("Fatal Python error"));
+    let words = lines.iter().skip(dump.unwrap_or(lines.len().saturating_sub(LAST_WORDS))).take(LAST_WORDS);
+    match stack(words) {
         words if words.is_empty() => format!("it ended with {status}"),
-        words => format!("it ended with {status}, and its log ends:\n{words}\n"),
+        words => format!("it ended with {status}, and its log says:\n{words}"),
     }
 }
