@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -44,15 +45,18 @@ def test_listing_fetches_no_data_and_a_small_read_fetches_little(lake):
 
 
 def test_the_least_recently_used_goes_first(lake):
-    write_tree(lake.files, {f"{n}/file": noise(4 * MIB, n) for n in range(12)})
+    write_tree(lake.files, {f"{n}/file": noise(4 * MIB, n) for n in range(7)})
     mount = lake.mount(cache_max_size="24MiB")
-    for n in range(1, 12):
-        mount.api.get("Files/0/file")
+    for n in (0, 1, 2, 3):
+        mount.api.get(f"Files/{n}/file")
+    # Use is recorded once a second.
+    time.sleep(1.1)
+    for n in (0, 4, 5, 6):
         mount.api.get(f"Files/{n}/file")
     eventually(lambda: disk_use(lake) <= 25 * MIB)
-    fetched = lake.emulator.stats()["data_bytes_by_path"]
-    assert fetched["Analytics/Sales.Lakehouse/Files/0/file"] == 4 * MIB
     lake.emulator.reset()
+    mount.api.get("Files/0/file")
+    assert lake.data_bytes() == 0
     mount.api.get("Files/1/file")
     assert lake.data_bytes() == 4 * MIB
 

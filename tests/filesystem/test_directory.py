@@ -241,7 +241,7 @@ def append_row(table, n):
 
 
 def rows(table):
-    return sorted(deltalake.DeltaTable(table).to_pyarrow_table()["n"].to_pylist())
+    return sorted(pa.table(deltalake.DeltaTable(table).scan())["n"].to_pylist())
 
 
 def test_a_native_commit_becomes_a_shadow_that_can_be_discarded(lake, lay_out):

@@ -87,6 +87,10 @@ def test_pyarrow(twice):
         assert sorted(pq.read_table(path, memory_map=True)["n"].to_pylist()) == [1, 1, 2, 2]
 
 
+def column(table, name):
+    return pa.table(table.scan())[name].to_pylist()
+
+
 def test_deltalake(twice):
     def append(path):
         deltalake.write_deltalake(path, pa.table({"n": [1, 2]}), mode="append")
@@ -96,10 +100,10 @@ def test_deltalake(twice):
 
     for path in twice(append, "table", area="tables"):
         table = deltalake.DeltaTable(path)
-        assert (table.version(), table.to_pyarrow_table()["n"].to_pylist()) == (3, [1, 1])
+        assert (table.version(), column(table, "n")) == (3, [1, 1])
 
 
-def test_git(twice):
+def test_git(twice, write_mode):
     def git(path, *args):
         env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
         return run(tool("git"), "-C", path, "-c", "user.name=Test", "-c", "user.email=test@example.com", *args, env=env)
@@ -112,7 +116,8 @@ def test_git(twice):
     for path in twice(commit, "repository"):
         git(path, "fsck", "--strict")
         assert git(path, "rev-list", "--count", "HEAD") == "2\n"
-        assert git(path, "status", "--porcelain") == ""
+        # OneLake stores no modes.
+        assert git(path, "-c", f"core.fileMode={write_mode == 'sandbox'}", "status", "--porcelain") == ""
 
 
 def test_tar(lake, start):
