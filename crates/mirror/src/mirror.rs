@@ -74,7 +74,7 @@ pub struct Mirror {
 impl Mirror {
     pub fn open(settings: &Settings, sandbox: Sandbox, purpose: Purpose, credential: Credential) -> Result<Arc<Self>> {
         let cache_dir = settings.files.mirror_root.as_ref().unwrap_or(&settings.runtime.state_root).join("cache");
-        let disk = Arc::new(Disk::open(&cache_dir, settings.cache.max_size)?);
+        let disk = Disk::open(&cache_dir, settings.cache.max_size)?;
         let azure = Arc::new(Azure::new(settings, credential)?);
         let (name, id) = (settings.workspace.name.as_deref(), settings.workspace.id.as_deref());
         let (store, discovery, home, records): (Arc<dyn Store>, Arc<dyn Discovery>, _, _) =

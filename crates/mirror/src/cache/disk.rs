@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
@@ -58,10 +59,14 @@ pub(crate) struct Disk {
 }
 
 impl Disk {
-    pub fn open(cache_dir: &Path, limit: u64) -> std::io::Result<Self> {
+    pub fn open(cache_dir: &Path, limit: u64) -> std::io::Result<Arc<Self>> {
         let dir = cache_dir.join(FORMAT);
         crate::sandbox::create_private_dir(&dir)?;
-        Ok(Self { dir, limit, allowance: AtomicU64::new(0) })
+        // Sweeping a full cache takes a tenth of a second, which the first reads should not wait for.
+        let disk = Arc::new(Self { dir, limit, allowance: (limit / 200).into() });
+        let sweeping = disk.clone();
+        crate::tasks::spawn(move || drop(sweeping.lock().map(|_alone| sweeping.sweep(0))));
+        Ok(disk)
     }
 
     pub fn dir(&self) -> &Path {
@@ -147,17 +152,19 @@ impl Disk {
         self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost)).is_ok()
     }
 
+    fn make_room(&self, cost: u64) -> bool {
+        self.lock().is_ok_and(|_alone| self.spend(cost) || self.sweep(cost))
+    }
+
+    fn lock(&self) -> std::io::Result<File> {
+        // Someone may have deleted the cache.
+        crate::sandbox::create_private_dir(&self.dir)?;
+        File::create(self.dir.join("lock")).and_then(|lock| lock.lock().map(|()| lock))
+    }
+
     /// Evicts the least recently used records until a tenth of the room is free, and allows this process half of
     /// that. So the limit holds for two daemons at once, and each further one can exceed it by a twentieth.
-    fn make_room(&self, cost: u64) -> bool {
-        // Someone may have deleted the cache.
-        let _ = crate::sandbox::create_private_dir(&self.dir);
-        let Ok(_alone) = File::create(self.dir.join("lock")).and_then(|lock| lock.lock().map(|()| lock)) else {
-            return false;
-        };
-        if self.spend(cost) {
-            return true;
-        }
+    fn sweep(&self, cost: u64) -> bool {
         let mut records = self.records();
         let mut used: u64 = records.iter().map(|record| record.disk_bytes).sum();
         let room = fs4::statvfs(&self.dir).map_or(self.limit, |disk| {

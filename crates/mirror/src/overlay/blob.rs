@@ -118,11 +118,15 @@ impl Blob {
 
     pub fn sync(&self) -> Result<()> {
         self.open_to_write()?.sync_all()?;
-        if !self.durable.load(Ordering::Relaxed) {
+        if !self.is_durable() {
             sync_dir(&self.home.dir())?;
             self.durable.store(true, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    pub fn is_durable(&self) -> bool {
+        self.durable.load(Ordering::Relaxed)
     }
 
     pub(super) fn set_indexed(&self, indexed: bool) {

@@ -94,16 +94,12 @@ impl Mirror {
     pub fn end_shadows(&self, clean: bool, as_of: Option<DateTime<Utc>>) -> Result<Ended> {
         self.check_as_of(as_of)?;
         *self.pinning.as_of.lock() = as_of;
-        let mut session = self.edits.note::<Session>(SESSION_NOTE)?.filter(|_| self.sender.is_none());
+        let session = self.edits.note::<Session>(SESSION_NOTE)?.filter(|_| self.sender.is_none());
         let mut shadows = self.end(|tree| match &session {
             _ if clean => tree.slots().map(|(path, _)| path).filter(|path| path.depth() == 1).collect(),
             Some(session) => session.ending(tree),
             None => Vec::new(),
         })?;
-        if let Some(session) = session.as_mut().filter(|_| clean) {
-            session.lasting.clear();
-            self.edits.set_note(SESSION_NOTE, Some(session))?;
-        }
         shadows.extend(self.end_pins_of_other_times()?);
         self.listings.forget_all();
         Ok(Ended { shadows, edits: self.edits() })
@@ -172,6 +168,11 @@ impl Mirror {
         if !roots.is_empty() {
             roots.iter().for_each(|root| self.listings.forget(root));
             self.pinning.epoch.fetch_add(1, Ordering::Relaxed);
+            // What takes the place of a lasting shadow is the session's own.
+            if let Some(mut session) = self.edits.note::<Session>(SESSION_NOTE)? {
+                session.lasting.retain(|kept| !kept.ancestors().any(|above| roots.contains(&above)));
+                self.edits.set_note(SESSION_NOTE, Some(&session))?;
+            }
         }
         Ok(ended.iter().map(|shadow| self.report(shadow)).collect())
     }
