@@ -12,8 +12,7 @@ from local_spark_mcp import _native, fabric_packages, protocol, spark
 from local_spark_mcp.kernel.core import configured_options
 
 
-def report(profile: str | None = None, options: spark.SparkOptions | None = None) -> dict[str, Any]:
-    options = options or configured_options()
+def report(profile: str | None, options: spark.SparkOptions) -> dict[str, Any]:
     options = dataclasses.replace(options, profile=profile or options.profile)
     try:
         checked, problems = spark.check(options), []
@@ -48,7 +47,10 @@ def main() -> int:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--profile", help="the profile that should be installed")
     args = parser.parse_args()
-    found = report(args.profile)
+    try:
+        found = report(args.profile, configured_options())
+    except ValueError as error:
+        sys.exit(f"error: {error}")
     if args.json:
         print(json.dumps(found, indent=2))
     else:

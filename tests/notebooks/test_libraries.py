@@ -4,10 +4,12 @@ The emulator's address is known only to the daemon, and the sample's rows exist 
 them has gone through the sandbox. Credentials point at a closed loopback port, in case one does not.
 """
 
+import subprocess
 import textwrap
 
 import pytest
 
+from tests.support.profiles import command
 from tests.support.sample import WORKSPACE
 from tests.support.site import open_site
 
@@ -44,7 +46,7 @@ LIBRARIES = {
         for _ in range(2):
             write_deltalake(f"{out}/t", frame, mode="append", storage_options=options)
         DeltaTable(table_uri=f"{out}/t").delete("a = 1")
-        assert DeltaTable.is_deltatable(f"{out}/t") and list(DeltaTable(f"{out}/t").to_pandas().a) == [2, 2]
+        assert list(DeltaTable(f"{out}/t").to_pandas().a) == [2, 2]
     """,
     "polars": """
         import polars as pl
@@ -132,8 +134,10 @@ def test_a_library_reads_and_writes_through_the_sandbox(server, library):
 
 def test_fsspec_ignores_credentials(server):
     server.code(f"""{SETUP}
-import fsspec
-fs = fsspec.filesystem("abfss", account_name="onelake", account_host="127.0.0.1:9", credential="made-up")
+import adlfs, fsspec
+account = dict(account_name="onelake", account_host="127.0.0.1:9", credential="made-up")
+fs = fsspec.filesystem("abfss", **account)
+assert type(adlfs.AzureBlobFileSystem(**account)) is type(fs)
 fs.pipe("{WORKSPACE}/Sales.Lakehouse/Files/fsspec/a.txt", b"kept")
 assert fsspec.open(HTTPS + "/Files/fsspec/a.txt").open().read() == b"kept"
 assert [name.rpartition("/")[2] for name in fs.glob(ABFSS + "/Files/fsspec/*.txt")] == ["a.txt"]
@@ -158,3 +162,19 @@ def test_readonly_refuses_every_library(site):
         for write in writes:
             assert "readonly" in server.error("run_code", code=write).lower().replace("read-only", "readonly"), write
     assert site.emulator.changes() == []
+
+
+def test_in_writethrough_a_cell_ends_once_its_writes_are_stored(site):
+    with site.start(write_mode="writethrough") as server:
+        server.code(SETUP)
+        site.emulator.configure(link={"latency_ms": 50})
+        server.code("frame.to_csv(ABFSS + '/Files/by-url.csv'); frame.to_csv('/lakehouse/default/Files/by-path.csv')")
+        assert (site.sales / "Files/by-url.csv").read_text() == (site.sales / "Files/by-path.csv").read_text() != ""
+
+
+def test_a_mount_at_another_place_serves_the_same_calls(site, profile):
+    """A script's own process cannot be given a private `/lakehouse`."""
+    checks = [SETUP, "import notebookutils", FILE_CALLS, "root = '/lakehouse/default'; out = root + '/Files'"]
+    body = "\n".join(map(textwrap.dedent, [*checks, LIBRARIES["deltalake"], LIBRARIES["duckdb"]]))
+    script = f"import local_spark_mcp\nwith local_spark_mcp.session():\n{textwrap.indent(body, '    ')}"
+    subprocess.run([command("python", profile), "-c", script], env=site.env(), cwd=site.project, check=True)

@@ -171,3 +171,18 @@ def test_display_shows_tables_text_and_figures(python):
         "Charts", "%matplotlib inline\nimport matplotlib.pyplot as plt\nplt.plot([1, 2]);", "print('no figure')"
     )
     assert [image.mime_type for image in python.run("Charts").images] == ["image/png"]
+
+
+def test_an_isolated_run_saves_what_it_left_open_and_restores_the_folder(python):
+    python.write(
+        "Untidy", "import os; os.chdir('/lakehouse/default/Files'); left = open('left.txt', 'w'); left.write('x')"
+    )
+    python.run("Untidy")
+    assert (
+        python.code("import os; print(open('/lakehouse/default/Files/left.txt').read(), os.getcwd())")
+        == f"x {python.server.project}"
+    )
+
+
+def test_looking_through_the_variables_starts_no_spark(python):
+    assert python.code("import pandas; [v for v in (spark, sc, F) if isinstance(v, pandas.DataFrame)]") == "[]"

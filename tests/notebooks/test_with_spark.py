@@ -91,9 +91,21 @@ def test_children_share_the_session_and_a_timeout_cancels_their_jobs(pyspark):
     assert printed(pyspark.run("Calls", timeout_seconds=200)) == ["4"]
 
 
+def test_fabrics_write_settings_are_accepted(pyspark):
+    count = pyspark.code("""
+        own = spark.newSession()
+        for key in ("microsoft.delta.optimizeWrite", "databricks.delta.autoCompact", "sql.parquet.vorder"):
+            own.conf.set(f"spark.{key}.enabled", "true")
+        own.range(2).write.option("parquet.vorder.enabled", "true").option("optimizeWrite", "true").save("Files/tuned")
+        print(own.read.load("Files/tuned").count(), notebookutils.fs.rm("Files/tuned", True))
+    """)
+    assert count == "2 True"
+
+
 def test_what_only_fabric_has_is_refused_by_name(pyspark):
     assert "synapsesql is not available" in pyspark.error("spark.read.synapsesql('w.dbo.t')")
     assert "com.microsoft.spark.fabric is not available" in pyspark.error("import com.microsoft.spark.fabric")
+    assert "wasbs:// is not available" in pyspark.error("spark.read.csv('wasbs://c@account.invalid/a.csv')")
     statement = "CREATE MATERIALIZED LAKE VIEW IF NOT EXISTS v AS SELECT 1"
     assert "materialized lake view" in pyspark.server.error("run_sql", sql=statement).lower()
 

@@ -31,6 +31,10 @@ pub fn apply(notebook: &mut Notebook, metadata: &Value) -> Option<Language> {
     };
     notebook.lakehouse = (lakehouse.name.is_some() || lakehouse.id.is_some()).then_some(lakehouse);
 
+    if text(metadata, "/dependencies/environment/environmentId").is_some() {
+        notebook.warnings.push("its environment is not applied: libraries and Spark confs are the server's".to_owned());
+    }
+
     let kernel = ["/kernel_info/name", "/microsoft/language_group", "/kernelspec/name"]
         .iter()
         .find_map(|pointer| text(metadata, pointer))

@@ -175,6 +175,9 @@ fn odd_files_still_read() {
     let half_magic = read("a.py", "# CELL *\n# MAGIC %%sql\n# a remark\n# MAGIC SELECT 1");
     assert!(half_magic.warnings[0].starts_with("line 3 does not start with `# MAGIC`"));
 
+    let environment = "# METADATA *\n# META {\"dependencies\": {\"environment\": {\"environmentId\": \"e\"}}}";
+    assert!(read("a.py", environment).warnings[0].contains("environment is not applied"));
+
     let unnamed = "# METADATA *\n# META {\"dependencies\": {\"lakehouse\": {\"default_lakehouse_name\": \"\"}}}\n\
                    # MARKDOWN *\n# hi\n# ATTACHMENTS *\n# ATTA {}\n# CELL *\n\n# CELL *\nx";
     let notebook = read("a.py", unnamed);

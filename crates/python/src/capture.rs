@@ -117,6 +117,13 @@ impl Capture {
         std::os::fd::AsRawFd::as_raw_fd(&self.pipe)
     }
 
+    /// A descriptor of the C runtime, which the caller must not close.
+    #[cfg(windows)]
+    fn fileno(&self, py: Python<'_>) -> PyResult<i32> {
+        let handle = std::os::windows::io::AsRawHandle::as_raw_handle(&self.pipe) as usize;
+        py.import("msvcrt")?.call_method1("open_osfhandle", (handle, 0))?.extract()
+    }
+
     /// Waits until all that was written before this call has been collected.
     fn settle(&self, py: Python<'_>) -> PyResult<()> {
         py.detach(|| {

@@ -140,7 +140,7 @@ impl DaemonProcess {
             let child = Child::spawn(command, &settings.0, Launch::Session)?;
             let daemon_file = child.daemon_file().to_owned();
             let mut kernel = Command::new("");
-            lsm_vfs::kernel_env::prepare(&mut kernel, &child.client().call(&Request::Info {})?, &daemon_file)?;
+            lsm_vfs::kernel_env::prepare_in_place(&mut kernel, &child.client().call(&Request::Info {})?, &daemon_file)?;
             let environment = kernel.get_envs().map(|(name, value)| (name.into(), value.map(Into::into))).collect();
             Ok(Self { daemon_file, environment, child: Some(child).into() })
         })

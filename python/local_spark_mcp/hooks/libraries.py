@@ -38,7 +38,7 @@ _CALL = compile("__call__()", __file__, "eval")
 
 def install() -> None:
     changes = {"fsspec": _fsspec, "pandas": _pandas, "deltalake": _deltalake, "polars": _polars, "duckdb": _duckdb}
-    changes |= dict.fromkeys(_PYARROW_READERS, _pyarrow) | {"pyarrow.fs": _pyarrow_fs}
+    changes |= dict.fromkeys(_PYARROW_READERS, _pyarrow) | {"pyarrow.fs": _pyarrow_fs, "adlfs": _adlfs}
     for name, change in changes.items():
         when_imported(name, change)
 
@@ -101,6 +101,16 @@ def _fsspec(fsspec: Any) -> None:
     for module in (fsspec, fsspec.core, sys.modules["fsspec.registry"]):
         _around(module, "get_filesystem_class", class_for)
     _around(fsspec.core, "_un_chain", lambda original, path, *rest: original(_as_abfss(path), *rest))
+
+
+def _adlfs(adlfs: Any) -> None:
+    def new(cls: type, account_name: str | None = None, *_: Any, **options: Any) -> Any:
+        is_onelake = account_name == "onelake" or "fabric.microsoft.com" in str(options.get("account_host"))
+        return _filesystem() if lake.active and is_onelake else object.__new__(cls)
+
+    adlfs.AzureBlobFileSystem.__new__ = staticmethod(new)
+    # Or an instance would outlive, or date from before, the sandbox.
+    adlfs.AzureBlobFileSystem.cachable = False
 
 
 def _pandas(pandas: Any) -> None:

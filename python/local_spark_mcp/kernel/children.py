@@ -74,7 +74,10 @@ class _Attempt:
         kernel.furnish(running.module, running.context, with_spark=not notebook.python_only)
         if kernel.spark.engine:
             kernel.spark.session(running.context)
-        notebooks.run_cells(running, notebook, arguments)
+        try:
+            notebooks.run_cells(running, notebook, arguments)
+        finally:
+            notebooks.flush_files(running.module)
 
     def stop(self) -> None:
         """Python cannot end a thread, so one that is asleep stops as it wakes, and runs no further statement."""

@@ -64,6 +64,9 @@ class Kernel:
         self.lake = hooks.install(daemon, self.sandbox)
         os.environ["LOCAL_SPARK_FILES_ROOT"] = f"{self.lake.root}/default/Files"
         notebookutils.install()
+        for name, value in os.environ.items():
+            if name.startswith(notebookutils.credentials.SECRET_VARIABLE):
+                output.secrets.add(value)
 
         options = spark_options(settings, Path(self.sandbox["sandbox_dir"], SPARK_LOG))
         self.spark = SparkService(options, daemon, output.notify)

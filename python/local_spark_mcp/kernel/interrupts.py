@@ -59,7 +59,7 @@ def interruptible(request: Request) -> Iterator[None]:
 
 @contextmanager
 def shielded() -> Iterator[None]:
-    """Holds an interrupt back while state is put in order. It comes with the next `check`."""
+    """Holds an interrupt back while state is put in order."""
     request = _running if threading.current_thread() is threading.main_thread() else None
     if request:
         request.shields += 1
@@ -79,6 +79,19 @@ def check() -> None:
 def interrupt(request: Request) -> None:
     """From any thread. The request need not have begun."""
     request.interrupt_requested = request.owed = True
+    deliver()
+
+
+def note_if_lost(unraisable: sys.UnraisableHookArgs) -> None:
+    """Python drops an exception that is raised in a finalizer, and py4j runs many."""
+    if unraisable.exc_type is KeyboardInterrupt and _running:
+        _running.owed = True
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
+def deliver() -> None:
+    """Has the main thread raise the interrupt that it owes, if any."""
     if sys.platform == "win32":
         signal.raise_signal(signal.SIGINT)
     else:

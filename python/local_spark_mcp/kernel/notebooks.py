@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import io
+import os
 import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from local_spark_mcp import _native
@@ -53,6 +56,15 @@ def restart_if_asked(running: Scope) -> None:
         running.kernel.furnish(running.module, running.context, "spark" in running.namespace)
         if running.kernel.spark.engine:
             running.kernel.spark.bind(running.namespace)
+
+
+def flush_files(module: ModuleType) -> None:
+    """For a namespace that ends. On Fabric its process would, and so save the files that a notebook left open."""
+    for value in list(vars(module).values()):
+        if issubclass(type(value), io.IOBase):
+            # It may be closed, or only for reading.
+            with suppress(ValueError):
+                value.flush()
 
 
 def _steps(running: Scope, notebook: Notebook, parameters: Json, chosen: set[int] | None = None) -> Iterator[int]:
@@ -128,6 +140,8 @@ def run(
         if isolated:
             home = kernel.add_context(Context(f"notebook-{uuid.uuid4().hex[:8]}", lakehouse), not notebook.python_only)
             stack.callback(kernel.contexts.pop, home.id)
+            stack.callback(flush_files, home.module)
+            stack.enter_context(chdir(os.getcwd()))
             report.fields |= {"isolated": True, "context": home.id}
         running = stack.enter_context(kernel.enter(home, notebook.name))
         running.notebook, running.parameters = notebook, parameters or {}

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from local_spark_mcp import spark
 from local_spark_mcp.daemon import Daemon
@@ -32,9 +32,10 @@ _UNWIND_SECONDS = 1.0
 class Lazy:
     """Stands in a namespace for `spark` or the like, until it is used."""
 
-    __slots__ = ("_load", "_name")
+    __slots__ = ("_kind", "_load", "_name")
 
-    def __init__(self, name: str, load: Callable[[], Any]) -> None:
+    def __init__(self, name: str, load: Callable[[], Any], kind: Callable[[], type] | None = None) -> None:
+        object.__setattr__(self, "_kind", kind)
         object.__setattr__(self, "_name", name)
         object.__setattr__(self, "_load", load)
 
@@ -55,7 +56,11 @@ class Lazy:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._load())
+        """`isinstance` asks for this, and a look through all variables must not start Spark."""
+        try:
+            return cast(type, self._kind() if self._kind else type(self._load()))
+        except ImportError:
+            return Lazy
 
 
 class SparkService:
@@ -77,14 +82,14 @@ class SparkService:
 
     def names(self, context: Context) -> dict[str, Any]:
         """What Fabric binds in a Spark notebook, and the usual aliases."""
-        loaders: dict[str, Callable[[], Any]] = {
-            "spark": lambda: self.session(context),
-            "sc": lambda: self.session(context).sparkContext,
-            "F": lambda: importlib.import_module("pyspark.sql.functions"),
-            "T": lambda: importlib.import_module("pyspark.sql.types"),
-            "Window": lambda: importlib.import_module("pyspark.sql").Window,
+        module = importlib.import_module
+        return {
+            "spark": Lazy("spark", lambda: self.session(context), lambda: module("pyspark.sql").SparkSession),
+            "sc": Lazy("sc", lambda: self.session(context).sparkContext, lambda: module("pyspark").SparkContext),
+            "F": Lazy("F", lambda: module("pyspark.sql.functions")),
+            "T": Lazy("T", lambda: module("pyspark.sql.types")),
+            "Window": Lazy("Window", lambda: module("pyspark.sql").Window),
         }
-        return {name: Lazy(name, load) for name, load in loaders.items()}
 
     def start(self) -> spark.Engine:
         """The start has a thread of its own, so an interrupt ends the wait and leaves PySpark whole."""

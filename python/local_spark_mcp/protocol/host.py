@@ -119,10 +119,11 @@ def _settings(params: Json) -> Json:
             section, key = _SETTINGS[name]
             given.setdefault(section, {})[key] = os.path.abspath(os.path.expanduser(value)) if name in _PATHS else value
     lakehouses, wanted = params.get("lakehouses", []), params.get("default_lakehouse", "").lower()
-    if home := next((each for each in [*lakehouses] if each.get("name", "").lower() == wanted), None) or next(
-        iter(lakehouses), None
-    ):
-        given["workspace"] = {"id": home.get("workspace_id")}
+    homes = [each for each in lakehouses if each.get("name", "").lower() == wanted]
+    if lakehouses:
+        given["workspace"] = {"id": (homes or lakehouses)[0].get("workspace_id")}
+    if homes:
+        given.setdefault("lakehouses", {})["default"] = homes[0].get("id")
     # Only the endpoints: a variable must not change a host's write mode behind its back.
     given["endpoints"] = _native.load_settings(["--no-config"])[0]["endpoints"]
     if (onelake := params.get("onelake") or {}).get("endpoint"):

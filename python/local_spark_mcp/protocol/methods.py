@@ -130,7 +130,7 @@ class Methods:
         return facts | (self.host.info(kernel, self.tables) if self.host else {})
 
     def healthcheck(self, profile: str | None = None) -> Json:
-        return healthcheck.report(profile, self.started.spark.options if self.started else None)
+        return healthcheck.report(profile, self.started.spark.options if self.started else spark.SparkOptions())
 
     def ping(self) -> Json:
         return {"pong": True}

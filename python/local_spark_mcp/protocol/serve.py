@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -45,15 +46,16 @@ class Worker:
 
     def serve(self) -> NoReturn:
         interrupts.install()
+        sys.unraisablehook = interrupts.note_if_lost
         for work in (self._read_requests, self._answer_control, self._watch):
             threading.Thread(target=work, name=work.__name__, daemon=True).start()
         try:
             while (next_up := self._inbox.get()) is not None:
                 request, params = next_up
                 reply, blobs = self._answer(request, params)
-                self._data.send(reply, blobs)
                 with self._lock:
                     self._unanswered.remove(request)
+                self._data.send(reply, blobs)
                 if request.method == "shutdown":
                     break
         except BaseException as error:
@@ -111,6 +113,8 @@ class Worker:
         while True:
             time.sleep(WATCH_SECONDS)
             kernel, request, running = self._kernel, interrupts.running(), scope.find()
+            if request and request.owed:
+                interrupts.deliver()
             if kernel and request and running and request.interrupt_requested:
                 # It fails only if the JVM is gone, which the request then reports.
                 with suppress(Exception):

@@ -21,6 +21,16 @@ const SIGN_IN_VARIABLES: [&str; 4] = ["IDENTITY_ENDPOINT", "IDENTITY_HEADER", "M
 ///
 /// Returns a notice for the user when the kernel's `/lakehouse` cannot be the daemon's mount.
 pub fn prepare(command: &mut Command, info: &Info, daemon_file: &Path) -> Result<Option<String>> {
+    prepare_with(command, info, daemon_file, true)
+}
+
+/// As [`prepare`], for a process that is running already: it can take the command's variables, but no namespace.
+pub fn prepare_in_place(command: &mut Command, info: &Info, daemon_file: &Path) -> Result<Option<String>> {
+    prepare_with(command, info, daemon_file, false)
+}
+
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn prepare_with(command: &mut Command, info: &Info, daemon_file: &Path, is_new: bool) -> Result<Option<String>> {
     command.env(DAEMON_FILE_VARIABLE, daemon_file).env_remove("LOCAL_SPARK_TOKEN");
     if info.write_mode != WriteMode::Writethrough {
         hide_sign_in(command, &info.sandbox_dir);
@@ -31,12 +41,12 @@ pub fn prepare(command: &mut Command, info: &Info, daemon_file: &Path) -> Result
         return Ok(None);
     }
     #[cfg(target_os = "linux")]
-    if namespace::give_private_lakehouse(command, mountpoint, &info.sandbox_dir.join("root"))? {
+    if is_new && namespace::give_private_lakehouse(command, mountpoint, &info.sandbox_dir.join("root"))? {
         return Ok(None);
     }
     if info.write_mode != WriteMode::Writethrough && writes_through(Path::new(LAKEHOUSE)) {
         return Err(ErrorKind::NotPermitted.because(
-            "/lakehouse is another lsm-mount's writethrough mount, and this system allows no private one, so a cell \
+            "/lakehouse is another lsm-mount's writethrough mount, and this process can have no private one, so a cell \
              could change OneLake; run `lsm-mount --unmount` first",
         ));
     }
