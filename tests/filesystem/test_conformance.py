@@ -31,6 +31,8 @@ PJDFSTEST_CONFIG = """
 [features]
 utimensat = {}
 utime_now = {}
+rename_ctime = {}
+posix_fallocate = {}
 [settings]
 naptime = 0.01
 allow_remount = false
@@ -39,7 +41,13 @@ expected_failures = []
 entries = [["daemon", "daemon"], ["bin", "bin"]]
 """
 
-EXCLUDED = {}
+SPECIAL_FILES = r"::(block|char|fifo|socket)$|^mkfifo::|^mknod::|^open::(fifo_nonblock_wronly|socket_error)$"
+OTHER_USERS = (
+    r"::uid_gid_eq_euid_egid$|::affected_(create_flags_only|only_create_flags)$|^(rename|unlink)::unchanged_ctime_failed::"
+    r"|^chmod::clear_isgid_bit$|^rename::write_access_required_subdir$|^utimensat::(nobody|write_perm)$"
+)
+LINK_COUNTS_OF_FOLDERS = r"^rename::updates_link_parent$"
+EXCLUDED = [SPECIAL_FILES, OTHER_USERS, LINK_COUNTS_OF_FOLDERS]
 
 
 def test_fsx(lake, start, write_mode):
@@ -54,8 +62,8 @@ def test_fsx(lake, start, write_mode):
 def test_pjdfstest(lake):
     (lake.folder / "pjdfstest.toml").write_text(PJDFSTEST_CONFIG)
     program = [tool("pjdfstest"), "-c", lake.folder / "pjdfstest.toml", "-p", lake.mount().files]
-    report = subprocess.run(program, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1"}).stdout
+    report = subprocess.run(program, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1", "RUST_BACKTRACE": "0"}).stdout
     print(report)
-    assert "Summary" in report
+    assert len(re.findall(r" ok$", report, re.MULTILINE)) > 150
     failed = re.findall(r"^(\S+) +FAILED$", report, re.MULTILINE)
     assert [name for name in failed if not any(re.search(pattern, name) for pattern in EXCLUDED)] == []

@@ -56,7 +56,8 @@ class Writer:
         self.operations = 0
 
     def write_until_it_fails(self):
-        with fails_with(errno.ENOTCONN, errno.ECONNABORTED):
+        # The kernel gives EIO for a call that the daemon was just reading. The daemon's own would be in its log.
+        with fails_with(errno.ENOTCONN, errno.ECONNABORTED, errno.EIO):
             while True:
                 self.rng.choice([self.replace, self.append, self.append, self.rename, self.delete])()
                 self.operations += 1
@@ -125,6 +126,7 @@ def test_kill_9_at_random_moments_loses_nothing_that_was_acknowledged(lake, writ
         tree.pop("scratch", None)
         assert sizes(tree) in (sizes(writer.acknowledged), sizes(writer.may_have_happened or writer.acknowledged))
     assert operations > KILLS
+    assert "Input/output error" not in mount.log()
 
 
 def sizes(tree):

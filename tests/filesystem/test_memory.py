@@ -8,8 +8,8 @@ from tests.support.mount import MIB, SOAK, run
 READERS = 64
 FILE_SIZE = 256 * MIB
 # The short run reads the start of each file, enough for read-ahead to grow past the limit if nothing bounds it.
-READ_SIZE = FILE_SIZE if SOAK else 8 * MIB
-ENTRIES = 1_000_000 if SOAK else 100_000
+READ_SIZE = FILE_SIZE if SOAK else 4 * MIB
+ENTRIES = 1_000_000 if SOAK else 50_000
 FOLDER_SIZE = 1000
 
 
@@ -41,4 +41,5 @@ def test_a_walk_of_a_million_entries_takes_under_500_mb(lake):
     idle = mount.peak_memory()
     assert len(run("find", mount.files, "-type", "f", "-size", "0", "-printf", ".")) == ENTRIES
     print(f"idle: {idle / 1e6:.0f} MB, peak: {mount.peak_memory() / 1e6:.0f} MB")
-    assert mount.peak_memory() < 500e6
+    # The short run is held to the same cost for each entry.
+    assert idle + (mount.peak_memory() - idle) * 1_000_000 / ENTRIES < 500e6

@@ -63,7 +63,7 @@ impl Mirror {
             let is_empty = || Ok(self.children_in(tree, to, &replaced_children)?.is_empty());
             check_replacement(&source, to, target.as_ref(), replace, is_empty)?;
 
-            let entry = match (tree.get(from).filter(|slot| !slot.is_transparent()), source) {
+            let mut entry = match (tree.get(from).filter(|slot| !slot.is_transparent()), source) {
                 (Some(slot), _) => slot.entry.clone(),
                 (None, Node::File(mut file)) => Entry::File(file.editable()),
                 (None, dir) => {
@@ -77,6 +77,9 @@ impl Mirror {
                     Entry::Dir(Dir { beneath, stamps, ..Dir::default() })
                 }
             };
+            if let Entry::Dir(Dir { stamps, .. }) | Entry::Symlink { stamps, .. } = &mut entry {
+                stamps.apply(Update::default());
+            }
             let below: Vec<_> = tree.subtree(from).into_iter().filter(|(path, _)| path != from).collect();
             replace_slot(tree, from, None, &from_upstream)?;
             replace_slot(tree, to, Some(entry), &to_upstream)?;

@@ -70,6 +70,7 @@ fn fail(error: impl std::fmt::Display, status: i32) -> i32 {
 }
 
 fn serve(orders: &Orders, in_terminal: bool, on_ready: impl FnOnce(&Daemon, Sender<()>)) -> Result<()> {
+    bound_the_allocator();
     let (exit, exited) = mpsc::channel();
     exit_on_signals(exit.clone())?;
     let daemon = Daemon::start(&orders.settings, &orders.launch, orders.owner, in_terminal, exit.clone())?;
@@ -77,6 +78,16 @@ fn serve(orders: &Orders, in_terminal: bool, on_ready: impl FnOnce(&Daemon, Send
     let _ = exited.recv();
     drop(daemon.last_word.lock());
     daemon.stop()
+}
+
+/// Left to itself, glibc gives hundreds of threads their own heaps, and takes to serving FUSE's 16 MiB buffers from
+/// those, which makes them resident. That is 150 MB when idle, and twice what is in use under load.
+fn bound_the_allocator() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    for (setting, value) in [(libc::M_ARENA_MAX, 4), (libc::M_MMAP_THRESHOLD, 2 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20)] {
+        // SAFETY: it takes two integers, and no other thread has been started yet.
+        unsafe { libc::mallopt(setting, value) };
+    }
 }
 
 /// Takes orders from stdin, and answers on stdout.
