@@ -1,10 +1,11 @@
 """A shadow as Spark sees it: frozen, cheap, and easy to undo."""
 
+import json
 import shutil
 
 from deltalake import DeltaTable
 
-from tests.tables.lake import AB, ABC, append, new_table, rows, shadow, stored_rows, value
+from tests.tables.lake import AB, ABC, append, new_table, rows, seed, shadow, stored_rows, value
 
 JOBS = "sc._jsc.sc().dagScheduler().nextJobId()"
 
@@ -128,10 +129,12 @@ def test_diff_and_publish_of_what_spark_wrote(lab):
 def test_a_snapshot_is_a_workspace_that_needs_no_credentials(lab, tmp_path):
     fixtures = tmp_path / "fixtures"
     new_table(lab, "sampled", partition_by=["v"])
-    lab.call("snapshot", tables=["sampled"], where="id = 2", to=str(fixtures))
-    lab.call("snapshot", tables=["gold.REVENUE"], limit=1, to=str(fixtures))
-    assert "exists already" in lab.error("snapshot", tables=["sampled"], to=str(fixtures))
+    seed(lab, lab.site.gold / "Tables/Staging/Sampled")
+    tables = ("sampled", "gold.staging.SAMPLED")
+    lab.site.lsm("snapshot", *tables, "--where", "id = 2", "--limit", 1, "--to", fixtures, profile=lab.profile)
     assert stored_rows(fixtures / "Sales.Lakehouse/Tables/sampled") == AB[1:]
+    assert DeltaTable(fixtures / "Sales.Lakehouse/Tables/sampled").metadata().partition_columns == ["v"]
+    assert "exists already" in lab.site.lsm("snapshot", "sampled", "--to", fixtures, status=2).stderr
 
     moved = shutil.move(fixtures, tmp_path / "in-ci")
     offline = {
@@ -141,4 +144,5 @@ def test_a_snapshot_is_a_workspace_that_needs_no_credentials(lab, tmp_path):
         "onelake_endpoint": None,
         "fabric_endpoint": None,
     }
-    assert "region" in lab.site.lsm("describe", "Gold.dbo.revenue", **offline).stdout
+    described = lab.site.lsm("--json", "describe", "Gold.Staging.Sampled", **offline).stdout
+    assert json.loads(described)["data"]["rows"] == 1

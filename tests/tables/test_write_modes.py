@@ -32,6 +32,12 @@ def tables(lab):
         os.utime(folder / STRAY_FILE, (0, 0))
 
 
+@pytest.fixture(scope="class")
+def readonly(lab):
+    with lab.site.start(lab.profile, write_mode="readonly", sandbox="readonly") as server:
+        yield server
+
+
 @pytest.fixture
 def untouched(lab):
     lab.emulator.reset()
@@ -53,11 +59,6 @@ class TestSandbox:
 
 @pytest.mark.usefixtures("untouched")
 class TestReadonly:
-    @pytest.fixture(scope="class")
-    def readonly(self, lab):
-        with lab.site.start(lab.profile, write_mode="readonly", sandbox="readonly") as server:
-            yield server
-
     @pytest.mark.parametrize("form", FORMS, ids=lambda form: form.table)
     def test_a_write_is_refused_by_the_settings_name(self, readonly, form):
         assert "write_mode" in readonly.error("run_code", code=form.code)

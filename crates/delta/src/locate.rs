@@ -13,6 +13,9 @@ pub struct Located {
     /// `lakehouse.table` or `lakehouse.schema.table` as stored; for a path, the path below the mount point.
     pub name: String,
     pub url: String,
+    /// The lakehouse, the schema if there is one, and the table. Empty for a path.
+    #[serde(skip)]
+    pub parts: Vec<String>,
 }
 
 /// One way to read the parts before a table's own name: a workspace, a lakehouse and a schema.
@@ -22,7 +25,7 @@ type Reading<'a> = (Option<&'a str>, &'a str, Option<&'a str>);
 pub fn locate(client: &Client, table: &str) -> Result<Located> {
     if table.contains('/') {
         let Resolved { url, mount_path } = client.call(&Request::Resolve { path: table.into() })?;
-        return Ok(Located { name: mount_path, url });
+        return Ok(Located { name: mount_path, url, parts: Vec::new() });
     }
     let parts = name_parts(table);
     if let Some((name, qualifiers)) = parts.split_last() {
@@ -63,7 +66,7 @@ fn find(client: &Client, (workspace, lakehouse, schema): Reading, name: &str) ->
         client.call(&Request::FindTable { lakehouse: lakehouse.id, workspace, schema, name: name.into() })?;
     Ok(found.map(|Table { schema, name, url }| {
         let parts: Vec<_> = [Some(lakehouse.name), schema, Some(name)].into_iter().flatten().collect();
-        Located { name: parts.join("."), url }
+        Located { name: parts.join("."), url, parts }
     }))
 }
 

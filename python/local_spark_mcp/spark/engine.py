@@ -95,7 +95,7 @@ class Engine:
 
     def snapshot(self, **request: Any) -> dict[str, Any]:
         self.before_cell()
-        return tables.snapshot(self.session, self._daemon, **request)
+        return tables.snapshot(self.session, **request)
 
     def info(self) -> dict[str, Any]:
         context, launch = self.session.sparkContext, self._jvm.launch

@@ -132,53 +132,28 @@ def _same(old: Column, new: Column, before: DataFrame, after: DataFrame, name: s
 
 
 def snapshot(
-    session: SparkSession,
-    daemon: Daemon,
-    tables: list[str],
-    to: str,
-    where: str | None = None,
-    limit: int | None = None,
+    session: SparkSession, tables: list[dict[str, Any]], to: str, where: str | None = None, limit: int | None = None
 ) -> dict[str, Any]:
-    """Copies rows of each table into the folder workspace `to`. A table that is there already is never replaced."""
-    copies = {}
-    for table in tables:
-        lakehouse, parts, url = _locate(daemon, table)
-        target = Path(to, f"{lakehouse}.Lakehouse", "Tables", *parts)
-        if target.exists():
-            raise FileExistsError(f"{target} exists already: remove it, or choose another folder")
-        rows = session.read.format("delta").load(url)
-        rows = rows if where is None else rows.where(where)
-        copies[target] = (lakehouse, ".".join(parts), url, rows if limit is None else rows.limit(limit))
-
+    """Copies rows into the folder workspace `to`. Each table's `url` goes to its `folders` under `home/Tables`."""
+    # All are planned first, so that a condition that does not suit one table leaves nothing behind.
+    frames = [session.read.format("delta").load(table["url"]).where(where or "true") for table in tables]
     written = []
-    for target, (lakehouse, table, url, rows) in copies.items():
+    for table, rows in zip(tables, frames, strict=True):
+        home, folders = Path(table["home"]), table["folders"]
+        target = home.joinpath("Tables", *folders)
         target.parent.mkdir(parents=True, exist_ok=True)
-        Path(to, f"{lakehouse}.Lakehouse", "Files").mkdir(exist_ok=True)
+        # `dbo` is what marks a lakehouse with schemas, and Git keeps no empty folder.
+        for needed in ("Files", "Tables/dbo")[: len(folders)]:
+            (home / needed).mkdir(exist_ok=True)
+            (home / needed / ".gitkeep").touch()
         with tempfile.TemporaryDirectory(dir=to, prefix=".snapshot-") as staging:
-            count = _write_copy(session, url, rows, Path(staging, "table"))
-            Path(staging, "table").rename(target)
-        written.append({"lakehouse": lakehouse, "table": table, "rows": count, "path": str(target)})
+            copy = Path(staging, "table")
+            count = _write_copy(session, table["url"], rows if limit is None else rows.limit(limit), copy)
+            copy.rename(target)
+        written.append(
+            {"lakehouse": table["lakehouse"], "table": ".".join(folders), "rows": count, "path": str(target)}
+        )
     return {"to": to, "tables": written}
-
-
-def _locate(daemon: Daemon, table: str) -> tuple[str, list[str], str]:
-    """The lakehouse, the folders below `Tables` and the URL of `[lakehouse.][schema.]table`."""
-    *qualifiers, name = table.split(".")
-    readings: dict[int, list[tuple[str, str | None]]] = {
-        0: [("default", None)],
-        1: [("default", qualifier) for qualifier in qualifiers] + [(qualifier, None) for qualifier in qualifiers],
-        2: [(qualifiers[0], qualifiers[-1])] if qualifiers else [],
-    }
-    for lakehouse_name, schema in readings.get(len(qualifiers), []):
-        try:
-            lakehouse = daemon.call("lakehouse", name=lakehouse_name)
-            ids = {"lakehouse": lakehouse["id"], "workspace": lakehouse["workspace_id"]}
-            found = daemon.call("find_table", **ids, schema=schema or lakehouse["default_schema"], name=name)
-        except FileNotFoundError:
-            continue
-        if found:
-            return lakehouse["name"], [part for part in (found["schema"], found["name"]) if part], found["url"]
-    raise FileNotFoundError(f"there is no table {table}; name one as [lakehouse.][schema.]table")
 
 
 def _write_copy(session: SparkSession, source: str, rows: DataFrame, folder: Path) -> int:

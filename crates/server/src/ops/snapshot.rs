@@ -1,15 +1,17 @@
 //! Copying tables into a folder workspace.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use lsm_delta::Located;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Effect, Operation, Spec};
 use crate::calls::Call;
-use crate::outcome::{Outcome, Result};
+use crate::outcome::{Error, Outcome, Result};
 use crate::session::Session;
 use crate::text::{aligned, plain};
 
@@ -35,7 +37,24 @@ impl Operation for Snapshot {
     const SPEC: Spec = Spec::of::<Self>("snapshot", Effect::Executes).queued();
 
     fn run(self, session: &Arc<Session>, call: &Call) -> Result<Outcome> {
-        let written = session.kernel.engine(session, call, "snapshot", json!(self))?;
+        let client = session.mirror()?.client.clone();
+        let mut copies = BTreeMap::new();
+        for table in &self.tables {
+            let Located { url, parts, .. } = lsm_delta::locate(&client, table)?;
+            let (lakehouse, folders) = parts
+                .split_first()
+                .ok_or_else(|| Error::invalid(format!("{table} is a path; give the table's name")))?;
+            let home = self.to.join(format!("{lakehouse}.Lakehouse"));
+            let target = home.join("Tables").join(folders.join("/"));
+            if target.exists() {
+                let target = target.display();
+                return Err(Error::invalid(format!("{target} exists already; remove it, or choose another folder")));
+            }
+            copies.insert(target, json!({"url": url, "lakehouse": lakehouse, "home": home, "folders": folders}));
+        }
+        let tables: Vec<_> = copies.into_values().collect();
+        let params = json!({"tables": tables, "to": self.to, "where": self.condition, "limit": self.limit});
+        let written = session.kernel.engine(session, call, "snapshot", params)?;
         let tables = written["tables"].as_array().into_iter().flatten();
         let rows = tables.map(|table| ["lakehouse", "table", "rows"].map(|key| plain(&table[key])));
         let table = aligned(&["lakehouse", "table", "rows"], rows);
