@@ -11,6 +11,8 @@ FILE_SIZE = 256 * MIB
 READ_SIZE = FILE_SIZE if SOAK else 4 * MIB
 ENTRIES = 1_000_000 if SOAK else 50_000
 FOLDER_SIZE = 1000
+# What the replies to guessed listings take while they are parsed, whatever the size of the walk.
+LISTING_AHEAD = 40e6
 
 
 def test_64_readers_of_large_files_take_under_300_mb(lake):
@@ -41,5 +43,4 @@ def test_a_walk_of_a_million_entries_takes_under_500_mb(lake):
     idle = mount.peak_memory()
     assert len(run("find", mount.files, "-type", "f", "-size", "0", "-printf", ".")) == ENTRIES
     print(f"idle: {idle / 1e6:.0f} MB, peak: {mount.peak_memory() / 1e6:.0f} MB")
-    # The short run is held to the same cost for each entry.
-    assert idle + (mount.peak_memory() - idle) * 1_000_000 / ENTRIES < 500e6
+    assert mount.peak_memory() < (500e6 if SOAK else idle + LISTING_AHEAD + 500 * ENTRIES)

@@ -50,7 +50,8 @@ pub(super) enum Stale {
 }
 
 pub(super) struct Inodes {
-    all: HashMap<u64, Inode>,
+    /// Boxed, since a table of a million has as many spare slots, and is copied as it grows.
+    all: HashMap<u64, Box<Inode>>,
     by_file: HashMap<u64, u64>,
     by_volume: HashMap<LakePath, u64>,
     last: u64,
@@ -62,7 +63,7 @@ impl Inodes {
     pub fn new() -> Self {
         let root = Inode { parent: ROOT, name: "".into(), lookups: 1, body: dir_body(Location::Top) };
         Self {
-            all: HashMap::from([(ROOT, root)]),
+            all: HashMap::from([(ROOT, root.into())]),
             by_file: HashMap::new(),
             by_volume: HashMap::new(),
             last: ROOT,
@@ -102,7 +103,7 @@ impl Inodes {
 
     /// The file of an inode. With `editable`, one that shares its changes with the inode.
     pub fn file(&mut self, ino: u64, editable: bool) -> Result<FileRef> {
-        let Some(Inode { body: Body::File(file), parent, .. }) = self.all.get_mut(&ino) else { return Err(unknown()) };
+        let Some(Inode { body: Body::File(file), parent, .. }) = self.all.get_mut(&ino).map(Box::as_mut) else { return Err(unknown()) };
         if !editable || file.id().is_some() {
             return Ok(file.clone());
         }
@@ -115,7 +116,7 @@ impl Inodes {
 
     /// Whether `found` is still the inode's file.
     pub fn catch_up(&mut self, ino: u64, found: &FileRef) -> bool {
-        let Some(Inode { body: Body::File(file), .. }) = self.all.get_mut(&ino) else { return false };
+        let Some(Inode { body: Body::File(file), .. }) = self.all.get_mut(&ino).map(Box::as_mut) else { return false };
         let before = file.id();
         let is_same = file.catch_up(found);
         if file.id() != before {
@@ -274,7 +275,7 @@ impl Inodes {
             ),
             Body::Symlink(_) => {}
         }
-        self.all.insert(self.last, Inode { parent, name: name.clone(), lookups: 0, body });
+        self.all.insert(self.last, Inode { parent, name: name.clone(), lookups: 0, body }.into());
         self.last
     }
 }
