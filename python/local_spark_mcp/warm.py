@@ -1,6 +1,7 @@
 """`python -m local_spark_mcp.warm`: fetches and builds all that Spark needs, so that it later starts offline."""
 
 import argparse
+import os
 import sys
 
 from local_spark_mcp import spark
@@ -16,7 +17,7 @@ def main() -> None:
     try:
         options = configured_options()
         options.java_home = args.java_home or options.java_home
-        options.extra_configs |= {"spark.jars.ivy": args.ivy} if args.ivy else {}
+        options.extra_configs |= {"spark.jars.ivy": os.path.abspath(args.ivy)} if args.ivy else {}
         ready = spark.warm(options)
     except (spark.SetupError, ValueError) as error:
         sys.exit(f"error: {error}")

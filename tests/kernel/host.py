@@ -6,8 +6,10 @@ import socket
 import struct
 import subprocess
 import threading
+import zipfile
 from contextlib import ExitStack, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.profiles import command
 
@@ -58,10 +60,10 @@ class Worker:
 
 
 @contextmanager
-def start_worker(site, profile):
+def start_worker(site, profile, **variables):
     env = {name: value for name, value in site.env().items() if "LOCAL_SPARK_" not in name or "ENDPOINT" in name}
     # The endpoints are the emulator's, which need a token in the environment. The host's own must be the one used.
-    env["LOCAL_SPARK_TOKEN"] = "not-accepted"
+    env |= {"LOCAL_SPARK_TOKEN": "not-accepted", **variables}
     with ExitStack() as stack:
         listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
         data, control = (str(listener.getsockname()[1]) for listener in listeners)
@@ -94,7 +96,32 @@ def token_endpoint(token):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with _serving(Handler) as url:
+        yield {"endpoint": f"{url}/token", "secret": SECRET, "jar_path": None}
+
+
+def write_jar(file):
+    """It holds one resource, named after the jar."""
+    with zipfile.ZipFile(file, "w") as jar:
+        jar.writestr(f"{file.stem}.txt", "")
+    return str(file)
+
+
+@contextmanager
+def maven_repository(folder):
+    """Yields the URL of one that holds `test:package:1`."""
+    home = folder / "test/package/1"
+    home.mkdir(parents=True)
+    write_jar(home / "package-1.jar")
+    names = "<groupId>test</groupId><artifactId>package</artifactId><version>1</version>"
+    (home / "package-1.pom").write_text(f"<project><modelVersion>4.0.0</modelVersion>{names}</project>")
+    with _serving(partial(SimpleHTTPRequestHandler, directory=folder)) as url:
+        yield url
+
+
+@contextmanager
+def _serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield {"endpoint": f"http://127.0.0.1:{server.server_port}/token", "secret": SECRET, "jar_path": None}
+        yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()

@@ -6,7 +6,7 @@ import signal
 import pyarrow as pa
 import pytest
 
-from tests.kernel.host import SECRET, start_worker, token_endpoint
+from tests.kernel.host import SECRET, maven_repository, start_worker, token_endpoint, write_jar
 from tests.notebooks.writing import write_notebook
 from tests.support.emulator import item_id, workspace_id
 from tests.support.processes import mounts_of, processes_of, wait_until
@@ -30,14 +30,23 @@ def worker(profile, tmp_path_factory):
     """At the end its JVM is killed, which must be reported, and the worker must leave nothing behind."""
     with open_site(tmp_path_factory.mktemp("host")) as site, token_endpoint(site.emulator.token) as onelake:
         write_table(site.root / "Elsewhere/Far.Lakehouse/Tables/stars", ["n"], [[1], [2]])
-        with start_worker(site, profile) as worker:
+        confs = {
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+            "spark.jars.ivy": str(site.project / "ivy"),
+        }
+        with (
+            maven_repository(site.project / "maven") as maven,
+            start_worker(site, profile, DEFAULT_ARTIFACT_REPOSITORY=maven) as worker,
+        ):
             worker.site = site
             worker.info = worker.call(
                 "init",
                 profile=profile,
                 app_name="a host",
                 driver_memory=DRIVER_MEMORY,
-                extra_configs={"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"},
+                extra_configs=confs,
+                extra_jars=[write_jar(site.project / "own.jar")],
+                extra_packages=["test:package:1"],
                 state_root=str(site.state_root),
                 notebooks_root=str(site.project),
                 java_home=None,
@@ -76,6 +85,11 @@ def test_init_describes_the_session(worker):
     assert worker.code("sc.appName, open('/lakehouse/default/Files/raw/countries.csv').read(4)") == "('a host', 'code')"
     reachable = worker.code("import os; print(os.environ, sc.getConf().getAll())")
     assert SECRET not in reachable and worker.site.emulator.token not in reachable
+
+
+def test_jars_and_packages_are_on_the_class_path(worker):
+    found = "[bool(sc._jvm.ClassLoader.getSystemResource(f'{name}.txt')) for name in ('own', 'package-1', 'absent')]"
+    assert worker.code(found) == "[True, True, False]"
 
 
 def test_output_is_streamed_while_the_cell_runs(worker):

@@ -142,7 +142,7 @@ pub fn prepare(request: &Request) -> Result<Launch> {
         archive,
     });
 
-    let ivy_dir = folder.join("ivy");
+    let ivy_dir = request.extra_configs.get("spark.jars.ivy").map_or_else(|| folder.join("ivy"), PathBuf::from);
     let repositories = request.listed("spark.jars.repositories");
     let resolver = Resolver { java, ivy_jar: &ivy_jar, folder: &ivy_dir, repositories: &repositories };
     let packages = [request.extra_packages.clone(), request.listed("spark.jars.packages")].concat();
