@@ -135,7 +135,7 @@ proptest! {
 }
 
 fn read(name: &str, text: &str) -> Notebook {
-    parse(&text.replace('*', STARS), name).unwrap()
+    parse(&text.replace('*', STARS), name).expect("it parses")
 }
 
 fn languages(notebook: &Notebook) -> Vec<Language> {

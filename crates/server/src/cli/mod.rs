@@ -46,10 +46,10 @@ pub fn lsm_main(args: Vec<OsString>, python: PathBuf) -> i32 {
     let outcome = match command {
         Command::Help { command } => help::show(&command),
         Command::Completions { shell } => Ok(help::completions(shell)),
-        command => Context::new(&config, python, args).and_then(|context| {
+        command => Context::new(&config, python, args).map(|context| {
             let mut outcome = dispatch(command, &context).unwrap_or_else(Outcome::from);
             outcome.notices.splice(..0, context.loaded.warnings);
-            Ok(outcome)
+            outcome
         }),
     };
     let outcome = outcome.unwrap_or_else(Outcome::from);

@@ -26,6 +26,9 @@ struct Edit {
     laid: Option<Laid>,
 }
 
+/// Takes one edit in, and gives the ledger's new rows.
+type Act<'a> = &'a (dyn Fn(&Edit) -> Result<Vec<Row>> + Sync);
+
 /// Edits that the mirror will never take. Each stays on disk, and is reported once.
 #[derive(Default)]
 pub(super) struct Refusals {
@@ -104,7 +107,7 @@ impl Directory {
                 Real::Dir | Real::Special => Vec::push(&mut dirs, edit),
             }
         }
-        let mut step = |edits: &[&Edit], width, act: &(dyn Fn(&Edit) -> Result<Vec<Row>> + Sync)| {
+        let mut step = |edits: &[&Edit], width, act: Act| {
             let mut rows = Vec::new();
             let mut all_went_in = true;
             for (edit, outcome) in edits.iter().zip(parallel_map(edits, width, |edit| act(edit))) {
@@ -125,7 +128,7 @@ impl Directory {
             self.ledger.write(rows).map(|()| all_went_in)
         };
         let (add, remove) = (|edit: &Edit| self.take(edit), |edit: &Edit| self.take_removal(edit));
-        let steps: [(&[&Edit], _, &(dyn Fn(&Edit) -> Result<Vec<Row>> + Sync)); 5] = [
+        let steps: [(&[&Edit], _, Act); 5] = [
             (&replaced, 1, &remove),
             (&dirs, 1, &add),
             (&files, PARALLEL_FILES, &add),
