@@ -64,3 +64,12 @@ def test_a_new_server_fetches_nothing_twice_and_leaves_nothing_behind(lab):
     assert lab.emulator.stats()["data_bytes"] == fetched
     wait_until(lambda: not started.keys() & processes_of(lab.site).keys(), "the server's processes have ended", 10)
     assert mounts_of(lab.site) == mounts
+
+
+def test_the_demo_ignores_the_users_workspace_and_write_mode(site):
+    assert "other files" in site.lsm("demo", site.project, status=2).stderr
+    done = site.lsm("demo", write_mode="writethrough")
+    assert "3 rows affected" in done.stderr and "Europe" in done.stderr.partition("And the rows are back")[2]
+    assert (site.project / "local-spark-demo/chart.png").read_bytes().startswith(b"\x89PNG")
+    assert "byte for byte" in done.stdout and site.emulator.stats()["requests"] == 0
+    assert not processes_of(site) and not list(site.state_root.glob("sandboxes/*"))

@@ -9,8 +9,8 @@ from tests.support.processes import wait_until
 from tests.support.sample import write_table
 
 ENDLESS = "SELECT max(hash(id)) FROM range(0, 1000000000000, 1, 2)"
-# Longer than a first INSERT takes on a busy machine.
-QUERY_TIMEOUT = 20
+# Longer than a warm INSERT takes on a busy machine.
+QUERY_TIMEOUT = 10
 STATEMENTS = {
     "read": [
         "/* DROP TABLE t */ SELECT 1 -- ; DROP TABLE t",
@@ -41,7 +41,12 @@ def test_sql_results_are_exact_and_say_what_was_cut(lab):
 
 
 def test_a_wrong_name_gets_near_matches_and_no_stack(lab):
-    for query, meant in [("SELECT * FROM Sales.custmers", "customers"), ("SELECT nam FROM customers", "`name`")]:
+    mistakes = {
+        "SELECT * FROM Sales.custmers": "customers",
+        "SELECT nam FROM customers": "`name`",
+        "MERGE INTO orders o USING customers c ON o.customer = c.id WHEN MATCHED THEN DELETE": "o.customer_id",
+    }
+    for query, meant in mistakes.items():
         message = lab.error("run_sql", sql=query)
         assert meant in message and "\tat " not in message and len(message) < 1500, message
 
@@ -99,7 +104,7 @@ def test_writethrough_asks_before_a_schema_change_and_queries_time_out(site):
     orders, drop = site.sales / "Tables/orders", "/* SELECT */ DROP TABLE orders"
     with serve_http(site, write_mode="writethrough", query_timeout=QUERY_TIMEOUT) as address:
         with connect(address) as mute:
-            mute.code("spark.sql('SELECT * FROM orders').collect()")
+            mute.code("spark.sql('INSERT INTO customers SELECT * FROM customers')")
             mute.sql("INSERT INTO orders VALUES (13, 1, 1)")
             assert (orders / f"_delta_log/{1:020}.json").exists()
             assert "this client cannot ask" in mute.error("run_sql", sql=drop)

@@ -18,7 +18,7 @@ from local_spark_mcp.kernel.core import Kernel
 from local_spark_mcp.kernel.interrupts import Request
 from local_spark_mcp.kernel.output import Output
 from local_spark_mcp.kernel.scope import Json
-from local_spark_mcp.spark import insight
+from local_spark_mcp.spark import insight, runtime
 
 from .methods import Methods
 
@@ -169,6 +169,7 @@ class Worker:
                 "active_jobs": len(jobs),
                 "jobs": jobs,
                 "starting_spark": bool(kernel and kernel.spark.starting),
+                "preparing_spark": runtime.preparing.locked(),
                 "notebook": None,
             }
             if running and (notebook := running.notebook):

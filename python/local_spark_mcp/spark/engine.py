@@ -6,7 +6,7 @@ import signal
 import threading
 from typing import TYPE_CHECKING, Any
 
-from . import catalog, tables
+from . import catalog, delta_errors, tables
 from .jvm import Jvm
 from .runtime import SparkOptions
 
@@ -39,6 +39,7 @@ class Engine:
         self._sessions = view.localspark.Sessions
         self._default_files = view.localspark.DefaultFileSystem
         catalog.install()
+        delta_errors.install()
         info = daemon.call("info")
         self._shadow_epoch = info["shadow_epoch"]
         self._workspace = info["workspace"]

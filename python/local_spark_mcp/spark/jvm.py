@@ -32,7 +32,8 @@ class Jvm:
         self.log_file = Path(options.log_file or self.scratch / "spark.log")
         self._address_file = self.scratch / "gateway"
         try:
-            self.launch = runtime.prepare(options, self.scratch)
+            with runtime.preparing:
+                self.launch = runtime.prepare(options, self.scratch)
             self.process = self._spawn(options)
         except BaseException:
             shutil.rmtree(self.scratch, ignore_errors=True)

@@ -3,12 +3,16 @@
 import json
 import platform
 import tempfile
+import threading
 from dataclasses import dataclass, field
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
 from local_spark_mcp import _native
+
+# Held while jars are fetched and compiled, which takes long enough to be seen only at the first start.
+preparing = threading.Lock()
 
 
 class SetupError(RuntimeError):

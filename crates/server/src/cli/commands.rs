@@ -1,5 +1,7 @@
 //! The command line's grammar. Doc comments here are the help.
 
+use std::path::PathBuf;
+
 use clap::{Parser, Subcommand};
 use lsm_config::ConfigArgs;
 
@@ -28,6 +30,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show the main job on sample lakehouses and notebooks; needs no Azure account
+    Demo {
+        /// Where to write them
+        #[arg(default_value = "local-spark-demo", value_parser = |text: &str| std::path::absolute(text))]
+        folder: PathBuf,
+    },
     /// Write local-spark.toml here, and register the MCP server with a coding agent
     Init(Init),
     /// Check Java, the profile, FUSE, /lakehouse, the sign-in and the way to OneLake

@@ -90,8 +90,7 @@ fn update(path: &Path, edit: impl FnOnce(&str) -> Edit) -> Result<String> {
     if old.contains("\r\n") {
         new = new.replace("\r\n", "\n").replace('\n', "\r\n");
     }
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, new));
-    written.map_err(Error::while_trying(format!("write {shown}")))?;
+    super::write(path, &new)?;
     Ok(format!("{} {shown}", if old.is_empty() { "wrote" } else { "added to" }))
 }
 

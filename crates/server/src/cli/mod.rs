@@ -4,6 +4,7 @@ mod account;
 mod background;
 mod commands;
 mod context;
+mod demo;
 mod doctor;
 mod help;
 mod init;
@@ -15,7 +16,8 @@ mod terminal;
 mod turn;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use lsm_vfs::api::Request;
@@ -65,6 +67,7 @@ pub fn lsm_main(args: Vec<OsString>, python: PathBuf) -> i32 {
 
 fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
     match command {
+        Command::Demo { folder } => demo::run(context, &folder),
         Command::Init(init) => init.run(context),
         Command::Doctor { live: false } => Ok(doctor::run(context)),
         Command::Doctor { live: true } => doctor::live::run(context),
@@ -116,6 +119,11 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Sandbox(command) => sandboxes::run(command, context),
         Command::Help { .. } | Command::Completions { .. } => unreachable!("they need no settings, and ran already"),
     }
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+    written.map_err(Error::while_trying(format!("write {}", path.display())))
 }
 
 /// What usually comes next, for the JSON envelope.

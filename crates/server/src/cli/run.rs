@@ -1,6 +1,5 @@
 //! `lsm run`: notebooks for a terminal or a CI job.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -9,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::context::{Context, Venue};
 use super::junit::{self, Case};
+use super::write;
 use crate::ops::notebook::RunNotebook;
 use crate::outcome::{Error, Kind, Outcome, Result};
 use crate::text::{count, stack};
@@ -134,11 +134,6 @@ fn output_path(output: &Path, name: &str, taken: &[PathBuf]) -> PathBuf {
         path = output.join(format!("{stem}-{}.ipynb", taken.len() + 1));
     }
     path
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
-    written.map_err(Error::while_trying(format!("write {}", path.display())))
 }
 
 fn combine(cases: Vec<Case>) -> Outcome {

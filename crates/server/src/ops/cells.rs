@@ -121,8 +121,10 @@ impl Operation for RunSql {
 
         let mut rows = Rows::deserialize(&result)?;
         let metrics = &result["metrics"];
-        if rows.columns.is_empty() {
-            return Ok(Outcome::new(describe_write(metrics), json!({"rows": [], "metrics": metrics})));
+        if rows.columns.is_empty() || metrics["affected_rows"].is_u64() {
+            let mut outcome = Outcome::new(describe_write(metrics), &rows);
+            outcome.data["metrics"] = metrics.clone();
+            return Ok(outcome);
         }
         let most_bytes = output_cap(self.max_bytes);
         let capped = rows.keep_within(most_bytes, HOW_TO_GET_MORE);

@@ -130,7 +130,12 @@ fn parse<T: Operation>(mut arguments: Value) -> Result<T> {
     if let Some(arguments) = arguments.as_object_mut() {
         arguments.retain(|_, value| !value.is_null());
     }
-    serde_path_to_error::deserialize(arguments).map_err(|error| Error::invalid(format!("invalid arguments: {error}")))
+    serde_path_to_error::deserialize(arguments).map_err(|error| {
+        let in_words =
+            |text: String, kind| text.replace(&format!("expected {kind}"), "expected a whole number in range");
+        let problem = ["usize", "u16", "u32", "u64"].into_iter().fold(error.to_string(), in_words);
+        Error::invalid(format!("invalid arguments: {problem}"))
+    })
 }
 
 /// Text with commas, or a list for names that hold a comma themselves.

@@ -13,7 +13,7 @@ use super::{Effect, Operation, Spec};
 use crate::calls::Call;
 use crate::outcome::{Error, Outcome, Result};
 use crate::session::Session;
-use crate::text::{count, stack};
+use crate::text::stack;
 
 /// However many cells print, each keeps enough to be recognised.
 const LEAST_BYTES_PER_CELL: usize = 400;
@@ -140,7 +140,7 @@ impl Report {
         let mut lines =
             vec![format!("notebook: {}", self.name), format!("status: {} in {:.1} s", self.status, self.elapsed_s)];
         lines.extend(self.exit_value.iter().map(|value| format!("exit value: {value}")));
-        lines.push(format!("cells: {ran} run of {}", count(self.cells_total, "cell")));
+        lines.push(format!("cells: {ran} run of {}, markdown counted", self.cells_total));
         lines.extend(self.warnings.iter().map(|warning| format!("warning: {warning}")));
         // The first error is reported in full below, so only later ones are shown with their cells.
         let mut errors = 0;

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::describe::with_near_matches;
 use super::{Effect, Operation, Spec, word};
 use crate::calls::Call;
 use crate::outcome::{Kind, Outcome, Result};
@@ -128,7 +129,8 @@ impl Operation for DiscardShadow {
             Which::Written => Only::Written,
         });
         let mirror = session.mirror()?;
-        let shadows: Vec<Shadow> = mirror.call(Request::Discard { only, table: self.table })?;
+        let discarded = mirror.call::<Vec<Shadow>>(Request::Discard { only, table: self.table.clone() });
+        let shadows = discarded.map_err(|error| with_near_matches(session, &self.table.unwrap_or_default(), error))?;
         let names: Vec<_> = shadows.iter().map(name).collect();
         let text = match names.len() {
             0 => "No shadow to discard".to_owned(),
@@ -157,8 +159,9 @@ impl Operation for RestoreShadow {
 
     fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
         let mirror = session.mirror()?;
+        let rewind = Request::Rewind { table: self.table.clone(), local_commits: self.version };
         let Rewound { shadow, removed_commits, removed_files } =
-            mirror.call(Request::Rewind { table: self.table, local_commits: self.version })?;
+            mirror.call(rewind).map_err(|error| with_near_matches(session, &self.table, error))?;
         let removed = format!("{} and {}", count(removed_commits, "commit"), count(removed_files, "file"));
         let text = format!("{} restored to version {}; {removed} removed", name(&shadow), self.version);
         let data = json!({

@@ -73,7 +73,10 @@ impl Session {
 }
 
 fn describe_cell(cell: &Value) -> impl Iterator<Item = String> {
-    let starting = (cell["starting_spark"] == true).then(|| "starting Spark".to_owned());
+    let starting = (cell["starting_spark"] == true).then(|| {
+        let first_time = if cell["preparing_spark"] == true { ": fetching and compiling its jars, once" } else { "" };
+        format!("starting Spark{first_time}")
+    });
     let notebook = &cell["notebook"];
     let place = notebook["name"]
         .as_str()
