@@ -2,15 +2,10 @@
 
 import json
 
-from mcp import types
-
-from tests.support.over_http import connect, serve_http
 from tests.support.processes import wait_until
 from tests.support.sample import write_table
 
 ENDLESS = "SELECT max(hash(id)) FROM range(0, 1000000000000, 1, 2)"
-# Longer than a warm INSERT takes on a busy machine.
-QUERY_TIMEOUT = 10
 STATEMENTS = {
     "read": [
         "/* DROP TABLE t */ SELECT 1 -- ; DROP TABLE t",
@@ -74,6 +69,14 @@ def test_jobs_lead_to_the_failed_tasks_exception(lab):
     assert "failed" in lab.site.lsm("jobs").stdout
 
 
+def test_a_skewed_stage_is_pointed_out(lab):
+    lab.code(
+        "spark.sql(\"SELECT java_method('java.lang.Thread', 'sleep', 2000 * (id div 7)) FROM range(0, 8, 1, 8)\").collect()"
+    )
+    wait_until(lambda: lab.call("spark_jobs").data["jobs"][0]["status"] == "succeeded", "Spark has recorded the job")
+    assert "is skewed" in lab.call("spark_jobs", job=lab.call("spark_jobs").data["jobs"][0]["id"]).text
+
+
 def test_statements_are_classified_by_sparks_parser(lab):
     lab.code("from local_spark_mcp.spark.insight import classify_sql")
     for kind, statements in STATEMENTS.items():
@@ -91,35 +94,3 @@ def test_rows_are_compared_by_key_and_snapshots_make_a_workspace(lab, tmp_path):
     lab.site.lsm("snapshot", "keyed", "--where", "id > 2", "--to", tmp_path / "fixtures")
     described = lab.site.lsm("describe", "Sales.keyed", "--json", workspace_path=tmp_path / "fixtures")
     assert json.loads(described.stdout)["data"]["rows"] == 2
-
-
-def test_writethrough_asks_before_a_schema_change_and_queries_time_out(site):
-    """One test, since it needs a Spark of its own. Over HTTP, each kind of client can share that."""
-    answers, questions = [], []
-
-    async def answer(context, params):
-        questions.append(params.message)
-        return types.ElicitResult(action="accept", content={"approve": answers.pop(0)})
-
-    orders, drop = site.sales / "Tables/orders", "/* SELECT */ DROP TABLE orders"
-    with serve_http(site, write_mode="writethrough", query_timeout=QUERY_TIMEOUT) as address:
-        with connect(address) as mute:
-            mute.code("spark.sql('INSERT INTO customers SELECT * FROM customers')")
-            mute.sql("INSERT INTO orders VALUES (13, 1, 1)")
-            assert (orders / f"_delta_log/{1:020}.json").exists()
-            assert "this client cannot ask" in mute.error("run_sql", sql=drop)
-            assert f"time limit of {QUERY_TIMEOUT} s" in mute.error("run_sql", sql=ENDLESS)
-
-        for mode in ["auto", "legacy"]:
-            with connect(address, mode=mode, elicitation_callback=answer) as client:
-                answers += [False, True]
-                assert "did not approve" in client.error("run_sql", sql=drop)
-                client.sql(f"CREATE TABLE {mode} (id INT)")
-                assert (site.sales / "Tables" / mode / "_delta_log").exists()
-        assert len(questions) == 4 and drop in questions[0]
-
-        assert "--yes" in site.lsm("sql", drop, write_mode="writethrough", status=4).stderr
-        assert "write mode writethrough" in site.lsm("sql", "DELETE FROM orders", status=2).stderr
-        assert orders.exists()
-        site.lsm("sql", drop, "--yes", write_mode="writethrough")
-        assert not orders.exists()

@@ -1,30 +1,22 @@
-"""MCP tasks, on the wire: the official client has no support for them yet."""
+"""MCP tasks."""
 
-import pytest
-
+from tests.support.over_http import connect, serve_http
 from tests.support.processes import wait_until
-from tests.support.wire import TASKS, Wire
+from tests.support.task_client import TaskClient
 
 GATED = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)\nprint('late')"
 
 
-@pytest.fixture
-def wire(site):
-    with Wire(site, TASKS) as wire:
-        yield wire
+def test_a_long_call_becomes_a_task_that_can_be_cancelled_or_collected(site):
+    with serve_http(site) as address, connect(address) as plain:
+        client = TaskClient(address)
+        plain.code("kept = 7")
+        first, second = client.begin("run_code", code=GATED), client.begin("run_code", code=GATED)
+        assert (first["resultType"], first["status"]) == ("task", "working")
+        wait_until(lambda: "run_code running" in client.task(first).get("statusMessage", ""), "it reports progress")
 
-
-def test_a_long_call_becomes_a_task(site, wire):
-    task = wire.begin("run_code", code=GATED)
-    assert (task["resultType"], task["status"]) == ("task", "working")
-    wait_until(lambda: "run_code running" in wire.task(task).get("statusMessage", ""), "it reports progress")
-    (site.project / "go").touch()
-    assert wire.settled(task)["result"]["content"][0]["text"].endswith("late")
-
-
-def test_cancelling_a_task_interrupts_its_cell(wire):
-    wire.call("run_code", code="kept = 7")
-    task = wire.begin("run_code", code=GATED)
-    wire.request("tasks/cancel", taskId=task["taskId"])
-    assert wire.settled(task)["status"] == "cancelled"
-    assert wire.call("run_code", code="kept")["structuredContent"]["stdout"].strip() == "7"
+        client.request("tasks/cancel", taskId=first["taskId"])
+        assert client.settled(first)["status"] == "cancelled"
+        (site.project / "go").touch()
+        assert client.settled(second)["result"]["content"][0]["text"] == "late"
+        assert plain.code("kept") == "7"

@@ -75,6 +75,7 @@ fn overview(session: &Session, table: Option<&str>, limit: usize) -> Result<Outc
     };
     cut("changed tables".to_owned(), diff.tables.len());
     cut("changed files".to_owned(), diff.files.len());
+    diff.tables.sort_by(|a, b| a.name.cmp(&b.name));
     diff.tables.truncate(limit);
     diff.files.truncate(limit);
     for table in &mut diff.tables {

@@ -163,7 +163,11 @@ impl Operation for RestoreShadow {
         let Rewound { shadow, removed_commits, removed_files } =
             mirror.call(rewind).map_err(|error| with_near_matches(session, &self.table, error))?;
         let removed = format!("{} and {}", count(removed_commits, "commit"), count(removed_files, "file"));
-        let text = format!("{} restored to version {}; {removed} removed", name(&shadow), self.version);
+        let text = format!(
+            "{} restored to version {}, counted in local commits; {removed} removed",
+            name(&shadow),
+            self.version
+        );
         let data = json!({
             "table": name(&shadow), "restored_to": self.version,
             "removed_commits": removed_commits, "removed_files": removed_files,
