@@ -1,6 +1,8 @@
 """`run_notebook`, magics and output, where no Spark is needed."""
 
 import json
+import os
+import time
 
 import pytest
 
@@ -186,3 +188,28 @@ def test_an_isolated_run_saves_what_it_left_open_and_restores_the_folder(python)
 
 def test_looking_through_the_variables_starts_no_spark(python):
     assert python.code("import pandas; [v for v in (spark, sc, F) if isinstance(v, pandas.DataFrame)]") == "[]"
+
+
+def test_state_that_ipython_keeps_between_cells(python):
+    python.write(
+        "Future",
+        "from __future__ import annotations",
+        "def f(a: Undefined): pass",
+        "%cd -q /",
+        "%reset -f",
+        "print('f' in dir(), 'spark' in dir())",
+    )
+    assert printed(python.run("Future")) == ["False True"]
+
+    module = python.server.project / "edited.py"
+    module.write_text("def version(): return 1")
+    python.code("%load_ext autoreload\n%autoreload 2\nimport edited")
+    module.write_text("def version(): return 22")
+    os.utime(module, (time.time() + 5,) * 2)
+    assert python.code("print(edited.version())\n%autoreload 0") == "22"
+
+
+def test_a_traceback_is_short_and_keeps_every_cause(python):
+    assert len(python.error("def again(): again()\nagain()")) < 300
+    assert "ValueError: inner" in python.error("raise ExceptionGroup('outer', [ValueError('inner')])")
+    assert "KeyError: 'k'" in python.error("try: {}['k']\nexcept KeyError: 1 / 0")

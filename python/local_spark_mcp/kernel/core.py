@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 import sys
 import time
@@ -99,6 +100,9 @@ class Kernel:
             __name__="__main__",
             __doc__=None,
             __spec__=None,
+            __builtins__=builtins,
+            # Where `%cd` keeps its history.
+            _dh=[],
             notebookutils=notebookutils,
             mssparkutils=notebookutils,
             display=display.display,

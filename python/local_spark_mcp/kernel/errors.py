@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import linecache
 import re
 import site
@@ -19,6 +20,9 @@ from .scope import Json
 
 if TYPE_CHECKING:
     from .core import Kernel
+
+# A file, a line and a function.
+Frame = tuple[str, int, str]
 
 _OWN_CODE = str(Path(__file__).parents[1])
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), "<frozen ", "<decorator-gen", "<magic-")
@@ -123,7 +127,7 @@ def _is_users(file: str) -> bool:
     return file in _origins or not (file.startswith((_OWN_CODE, *_LIBRARIES)) or "site-packages" in file)
 
 
-def _frames(error: BaseException) -> list[tuple[str, int, str]]:
+def _frames(error: BaseException) -> list[Frame]:
     walked = traceback.walk_tb(error.__traceback__)
     frames = [(frame.f_code.co_filename, line or 1, frame.f_code.co_name) for frame, line in walked]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
@@ -140,10 +144,19 @@ def _trace(error: BaseException) -> str:
     last_file = frames[-1][0]
     if not (_is_users(last_file) or last_file.startswith(_OWN_CODE) or _is_sparks(error) or "py4j" in last_file):
         shown.append(frames[-1])
-    entries = [_entry(*frame) for frame in shown]
+    # A cell magic's own line says nothing where the next frame is a line of its body.
+    shown = [frame for frame, below in itertools.pairwise([*shown, None]) if frame and not _is_magic_of(frame, below)]
+    entries = []
+    for frame, same in itertools.groupby(shown):
+        repeats = len(list(same)) - 1
+        entries.append(_entry(*frame) + (f"  [and {repeats} more times]\n" if repeats else ""))
     if len(entries) > MOST_FRAMES:
         entries[MOST_FRAMES // 2 : -MOST_FRAMES // 2] = [f"  [{len(entries) - MOST_FRAMES} frames omitted]\n"]
     return "Traceback (most recent call last):\n" + "".join(entries)
+
+
+def _is_magic_of(frame: Frame, below: Frame | None) -> bool:
+    return below is not None and below[0] == frame[0] and linecache.getline(*frame[:2]).startswith("%%")
 
 
 def _entry(file: str, line: int, function: str) -> str:
@@ -168,6 +181,8 @@ def _summary(error: BaseException, kernel: Kernel | None) -> str:
     except Exception:
         message = "(its message cannot be shown)"
     hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, message[:MOST_MESSAGE_CHARS])][:1]
+    if isinstance(error, BaseExceptionGroup):
+        hints = [f"  {_summary(inner, None)}" for inner in error.exceptions[:MOST_CAUSES]]
     if _is_sparks(error):
         return "\n".join([_spark_summary(name, message, kernel), *hints])
     return "\n".join([f"{name}: {message}" if message else name, *getattr(error, "__notes__", []), *hints])

@@ -53,9 +53,13 @@ def run_cell(running: Scope, notebook: Notebook, index: int) -> None:
 def restart_if_asked(running: Scope) -> None:
     if running.restart_python:
         running.restart_python = False
-        running.kernel.furnish(running.module, running.context, "spark" in running.namespace)
-        if running.kernel.spark.engine:
-            running.kernel.spark.bind(running.namespace)
+        clear_variables(running)
+
+
+def clear_variables(running: Scope) -> None:
+    running.kernel.furnish(running.module, running.context, "spark" in running.namespace)
+    if running.kernel.spark.engine:
+        running.kernel.spark.bind(running.namespace)
 
 
 def flush_files(module: ModuleType) -> None:

@@ -1,6 +1,7 @@
 """IPython's syntax and magics, on whichever namespace the calling thread runs in."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import asyncio
@@ -13,7 +14,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 from IPython.core.displaypub import DisplayPublisher
@@ -22,7 +23,7 @@ from traitlets.config import Config
 
 from local_spark_mcp import _native
 
-from . import display, errors, magics, requirements, scope
+from . import display, errors, magics, notebooks, requirements, scope
 from .scope import Json
 
 
@@ -85,12 +86,18 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         if error := sys.exception():
             raise error
 
+    def reset(self, *_: Any, **__: Any) -> None:
+        """`%reset` keeps what Fabric binds."""
+        notebooks.clear_variables(scope.current())
+
     def bundle(self, value: Any) -> Json:
         return dict(self.display_formatter.format(value)[0])
 
     def execute(self, source: str, file: str, show: Callable[[Any], None] = display.show_value) -> None:
         """Runs a cell whose source is registered as `file`, and shows its last expression."""
         running = scope.current()
+        if running.parent is None:
+            self.events.trigger("pre_run_cell", SimpleNamespace(raw_cell=source, transformed_cell=""))
         source = _native.join_run_lines(source) or source
         # IPython drops leading blank lines, which would shift every line number.
         blank_lines = source[: len(source) - len(source.lstrip())].count("\n")
@@ -102,6 +109,8 @@ class Shell(InteractiveShell):  # type: ignore[misc]
             parts.append((ast.Expression(last.value), "eval"))  # type: ignore[arg-type]
         # All of it first, so that a cell with a syntax error does nothing.
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        if running.namespace.get("annotations") is __future__.annotations:
+            flags |= __future__.annotations.compiler_flag
         compiled = [compile(tree, file, mode, flags, dont_inherit=True) for tree, mode in parts]
 
         outer_file, running.cell_file = running.cell_file, file

@@ -280,6 +280,8 @@ def _start_on_first_use(sql: Any) -> None:
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         with suppress(ImportError):
             importlib.import_module("pyspark.logger").PySparkLogger.getLogger(name).disabled = True
+    # py4j logs each closed connection, and each interrupt with its stack.
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)
     logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)
 
 
