@@ -70,9 +70,8 @@ def test_jobs_lead_to_the_failed_tasks_exception(lab):
 
 
 def test_a_skewed_stage_is_pointed_out(lab):
-    lab.code(
-        "spark.sql(\"SELECT java_method('java.lang.Thread', 'sleep', 2000 * (id div 7)) FROM range(0, 8, 1, 8)\").collect()"
-    )
+    query = "SELECT java_method('java.lang.Thread', 'sleep', 2000 * (id div 7)) FROM range(0, 8, 1, 8)"
+    lab.code(f"spark.sql({query!r}).collect()")
     wait_until(lambda: lab.call("spark_jobs").data["jobs"][0]["status"] == "succeeded", "Spark has recorded the job")
     assert "is skewed" in lab.call("spark_jobs", job=lab.call("spark_jobs").data["jobs"][0]["id"]).text
 

@@ -35,7 +35,8 @@ impl Operation for DescribeTable {
     fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
         let client = session.mirror()?.client;
         let located = lsm_delta::locate(&client, &self.table);
-        let Located { name, url, .. } = located.map_err(|error| with_near_matches(session, &self.table, error.into()))?;
+        let Located { name, url, .. } =
+            located.map_err(|error| with_near_matches(session, &self.table, error.into()))?;
         let commits = self.history.unwrap_or(COMMITS_SHOWN);
         let mut description = lsm_delta::describe(&client, &url, commits.into())?;
         description.history.iter_mut().for_each(keep_row_counts);
