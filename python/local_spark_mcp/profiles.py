@@ -15,9 +15,8 @@ def main() -> None:
         return
     for name, profile in manifest["profiles"].items():
         java = " or ".join(map(str, profile["java"]))
-        print(
-            f"{name}: Spark {profile['pyspark']}, Delta {profile['delta_spark']}, Python {profile['python']}, Java {java}"
-        )
+        versions = "Spark {pyspark}, Delta {delta_spark}, Python {python}".format(**profile)
+        print(f"{name}: {versions}, Java {java}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Worker protocol 2, as a host other than the MCP server uses it."""
 
 import os
+import random
 import signal
+import time
 
 import pyarrow as pa
 import pytest
@@ -93,7 +95,8 @@ def test_jars_and_packages_are_on_the_class_path(worker):
 
 
 def test_output_is_streamed_while_the_cell_runs(worker):
-    code = "import os, sys, time\nprint('early')\nwhile not os.path.exists('go'): time.sleep(0.02)\nsys.stderr.write('late');"
+    code = "import os, sys, time\nprint('early')\nwhile not os.path.exists('go'): time.sleep(0.02)\n"
+    code += "sys.stderr.write('late');"
     worker.data.send("run_code", code=code, stream=True)
     first = worker.data.frame()
     assert (first["event"], first["text"]) == ("stdout", "early\n")
@@ -189,8 +192,21 @@ def test_contexts_share_only_the_catalog(worker):
     assert "no context 'tab'" in worker.ask("run_code", code="1", context="tab")["error"]
 
 
+def test_an_interrupt_at_any_moment_never_reaches_the_next_cell(worker):
+    dice = random.Random(1)
+    worker.code("import time; count = 0")
+    for _ in range(100):
+        worker.data.send("run_code", code="time.sleep(0.005)")
+        time.sleep(dice.random() * 0.02)
+        worker.control.call("interrupt")
+        worker.data.reply()
+        worker.code("count += 1")
+    assert worker.code("count, spark.range(2).count()") == "(100, 2)"
+
+
 def test_an_interrupt_ends_the_jobs_and_spares_the_next_request(worker):
-    in_a_thread = f"from concurrent.futures import *\nwith ThreadPoolExecutor() as pool: pool.submit(spark.sql({ENDLESS!r}).collect)"
+    in_a_thread = "from concurrent.futures import ThreadPoolExecutor\n"
+    in_a_thread += f"with ThreadPoolExecutor() as pool: pool.submit(spark.sql({ENDLESS!r}).collect)"
     for method, params in [("run_code", {"code": in_a_thread}), ("run_sql", {"sql": ENDLESS})]:
         worker.data.send(method, job_description="slow one", **params)
         wait_until(lambda: (worker.control.call("status")["cell"] or {}).get("active_jobs"), "the job runs")

@@ -153,7 +153,7 @@ def test_pythons_file_calls(server):
 def test_readonly_refuses_every_library(site):
     writes = [
         "frame.to_csv(ABFSS + '/Files/a.csv')",
-        "import deltalake; deltalake.write_deltalake(ABFSS + '/Tables/orders', frame, mode='overwrite', schema_mode='overwrite')",
+        "import deltalake; deltalake.write_deltalake(ABFSS + '/Tables/new', frame)",
         "import duckdb; duckdb.sql(f\"COPY (SELECT 1) TO '{ABFSS}/Files/a.csv'\")",
         "notebookutils.fs.put('Files/a.txt', 'x')",
     ]

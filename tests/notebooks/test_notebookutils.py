@@ -35,7 +35,7 @@ def test_fs(python, tmp_path):
         import pytest
         fs = notebookutils.fs
         [entry] = fs.ls("Files/raw")
-        assert (entry.name, entry.size, entry.isFile, entry.isDir) == ("countries.csv", {len(COUNTRIES_CSV)}, True, False)
+        assert (entry.name, entry.size) == ("countries.csv", {len(COUNTRIES_CSV)}) and entry.isFile and not entry.isDir
         assert entry.modifyTime > 0 and entry.path.startswith("abfss://") and fs.head(entry.path, 4) == "code"
 
         assert fs.mkdirs("Files/fs/deep") and fs.put("Files/fs/a #1.txt", "é") and fs.append("Files/fs/a #1.txt", "!")
@@ -55,6 +55,7 @@ def test_fs(python, tmp_path):
         assert fs.head("/lakehouse/Gold/Files/moved/y/a #1.txt") == "é!"
         pytest.raises(OSError, fs.rm, "Files/fs")
         pytest.raises(ValueError, fs.rm, "", True)
+        pytest.raises(ValueError, fs.rm, "{tmp_path}/copy", True).match("write file:")
         assert fs.rm("Files/fs", recurse=True) and not fs.exists("Files/fs")
     """)
     assert (tmp_path / "copy/deep/a #1.txt").read_text() == "é!"
@@ -68,11 +69,12 @@ def test_mounts(python):
         fs = notebookutils.fs
         fs.mount("{SALES}/Files", "/data", {{"fileCacheTimeout": 0}})
         local = fs.getMountPath("/data")
-        print(open(local + "/raw/countries.csv").read(4), fs.ls(f"file://{{local}}/raw")[0].name, fs.exists("/data/raw"))
+        print(open(local + "/raw/countries.csv").read(4), fs.ls(f"file://{{local}}/raw")[0].name)
+        assert fs.exists("/data/raw")
         print([each.mountPoint for each in fs.mounts()], fs.unmount("/data"), len(fs.mounts()))
         """,
     )
-    assert printed(python.run("Mounts")) == ["code countries.csv True", "['/default', '/early', '/data'] True 2"]
+    assert printed(python.run("Mounts")) == ["code countries.csv", "['/default', '/early', '/data'] True 2"]
 
 
 def test_lakehouses_the_context_and_sempy(python):

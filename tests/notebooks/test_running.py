@@ -71,7 +71,8 @@ def test_the_workspace_serves_notebooks_only_where_there_is_no_root(site):
 def test_the_default_lakehouse_is_the_notebooks_for_the_run_only(python):
     foreign = "11111111-1111-1111-1111-111111111111"
     home = {"default_lakehouse_name": "Gold", "default_lakehouse": foreign, "default_lakehouse_workspace_id": foreign}
-    show = "import os; print(notebookutils.runtime.context['defaultLakehouseName'], os.path.exists('/lakehouse/default/Files/raw'))"
+    show = "import os; name = notebookutils.runtime.context['defaultLakehouseName']\n"
+    show += "print(name, os.path.exists('/lakehouse/default/Files/raw'))"
     python.write("Exported", show, lakehouse=home)
     assert printed(python.run("Exported", isolated=False)) == ["Gold False"]
     assert python.code(show) == "Sales True"

@@ -29,10 +29,11 @@ def test_a_notebook_runs_in_its_lakehouse_with_its_confs(pyspark):
         """
         from pyspark.sql import SparkSession
         session = SparkSession.builder.appName("mine").master("yarn").config("own.key", "v").getOrCreate()
-        print(session is spark, *map(spark.conf.get, ["own.key", "spark.sql.shuffle.partitions", "trident.lakehouse.name"]))
-        notebookutils.fs.put("Files/in-gold.txt", "line", True)
-        print(spark.table("revenue").count(), spark.read.text("Files/in-gold.txt").count(), sc.textFile("Files/in-gold.txt").count())
-        notebookutils.fs.rm("Files/in-gold.txt")
+        keys, file = ["own.key", "spark.sql.shuffle.partitions", "trident.lakehouse.name"], "Files/in-gold.txt"
+        print(session is spark, *map(spark.conf.get, keys))
+        notebookutils.fs.put(file, "line", True)
+        print(spark.table("revenue").count(), spark.read.text(file).count(), sc.textFile(file).count())
+        notebookutils.fs.rm(file)
         spark.stop()
         """,
         lakehouse="Gold",
@@ -52,7 +53,8 @@ def test_udfs_see_the_lakehouse_and_fail_at_their_own_line(pyspark):
         def probe(n):
             import sys, pandas
             rows = len(pandas.read_csv("{SALES}/Files/raw/countries.csv"))
-            return f"{{open('/lakehouse/default/Files/raw/countries.csv').read(4)}} {{rows}} {{sys.executable}} {{1 // n}}"
+            start = open("/lakehouse/default/Files/raw/countries.csv").read(4)
+            return f"{{start}} {{rows}} {{sys.executable}} {{1 // n}}"
         import sys
         print(spark.range(1, 2, 1, 1).select(probe("id")).first()[0] == f"code 2 {{sys.executable}} 1")
         """,

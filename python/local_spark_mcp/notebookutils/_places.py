@@ -108,7 +108,7 @@ def locate(given: str | os.PathLike[str]) -> Place:
     kernel = running.kernel
     if not path:
         raise ValueError("the path is empty")
-    if path.startswith("file:"):
+    if is_local := path.startswith("file:"):
         path = os.path.abspath(re.sub(r"^file:(//(?=/))?", "", path))
     else:
         path = re.sub(r"^synfs:/+(notebook/)?[^/]+", "", path)
@@ -119,7 +119,10 @@ def locate(given: str | os.PathLike[str]) -> Place:
     in_lake = storage_url(path) or kernel.lake.on_mount(path)
     if not in_lake and "://" in path:
         raise ValueError(f"{path.partition('://')[0]}:// is not available here, only OneLake, ADLS Gen2 and file:")
-    # As on Fabric, a pure-Python notebook's relative paths start at the working directory.
-    if not in_lake and (os.path.isabs(path) or (running.notebook and running.notebook.python_only)):
+    # As on Fabric, a pure-Python notebook's paths are those of the driver.
+    if not in_lake and (is_local or (running.notebook and running.notebook.python_only)):
         return OnDisk(os.path.abspath(path).replace(os.sep, "/"))
+    if not in_lake and os.path.isabs(path):
+        # Fabric would not take it for the driver's disk, so `rm` must not.
+        raise ValueError(f"{path} is neither in a lakehouse nor on a mount; for the local disk, write file:{path}")
     return InLake(kernel.daemon, kernel.daemon.call("resolve", path=in_lake or path)["url"].rstrip("/"))

@@ -112,7 +112,8 @@ class Worker:
     def _watch(self) -> None:
         while True:
             time.sleep(WATCH_SECONDS)
-            kernel, request, running = self._kernel, interrupts.running(), scope.find()
+            # The scope first: if the request then ends, it is never the next one's.
+            kernel, running, request = self._kernel, scope.find(), interrupts.running()
             if request and request.owed:
                 interrupts.deliver()
             if kernel and request and running and request.interrupt_requested:
