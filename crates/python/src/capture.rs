@@ -97,6 +97,8 @@ impl Shared {
 #[pyclass(frozen)]
 pub struct Capture {
     pipe: PipeWriter,
+    #[cfg(windows)]
+    descriptor: pyo3::sync::PyOnceLock<i32>,
     shared: Arc<Shared>,
 }
 
@@ -109,12 +111,28 @@ impl Capture {
         let shared = Arc::new(Shared { marker, buffers: Mutex::default(), marker_seen: Condvar::new() });
         let drained = shared.clone();
         std::thread::Builder::new().name("capture".to_owned()).spawn(move || drained.drain(reader))?;
-        Ok(Self { pipe, shared })
+        Ok(Self {
+            pipe,
+            #[cfg(windows)]
+            descriptor: pyo3::sync::PyOnceLock::new(),
+            shared,
+        })
     }
 
     #[cfg(unix)]
     fn fileno(&self) -> i32 {
         std::os::fd::AsRawFd::as_raw_fd(&self.pipe)
+    }
+
+    /// Descriptors belong to Python's C runtime, so that is asked for one.
+    #[cfg(windows)]
+    fn fileno(&self, py: Python<'_>) -> PyResult<i32> {
+        let open = || {
+            let handle = std::os::windows::io::IntoRawHandle::into_raw_handle(self.pipe.try_clone()?);
+            let flags = libc::O_WRONLY | libc::O_NOINHERIT;
+            py.import("msvcrt")?.call_method1("open_osfhandle", (handle as usize, flags))?.extract()
+        };
+        self.descriptor.get_or_try_init(py, open).copied()
     }
 
     /// A descriptor of the C runtime, which the caller must not close.

@@ -107,5 +107,9 @@ fn keep_in_background(command: &mut Command) {
     }
 }
 
-#[cfg(not(unix))]
-fn keep_in_background(_: &mut Command) {}
+/// Lets the user's work go first. The process ends with the kernel's job.
+#[cfg(windows)]
+fn keep_in_background(command: &mut Command) {
+    let priority = windows_sys::Win32::System::Threading::IDLE_PRIORITY_CLASS;
+    std::os::windows::process::CommandExt::creation_flags(command, priority);
+}

@@ -23,6 +23,13 @@ pub struct Java {
 /// Folders of Java homes under the user's home folder.
 const USER_INSTALLS: &[&str] = &[".version-fox/cache/java", ".vfox/cache/java", ".sdkman/candidates/java", ".jdks"];
 const SYSTEM_INSTALLS: &[&str] = &["/usr/lib/jvm", "/Library/Java/JavaVirtualMachines"];
+/// Where Windows's installers put them, under `Program Files` or, for one user, `AppData\Local\Programs`.
+const WINDOWS_VENDORS: &[&str] = &["Microsoft", "Eclipse Adoptium", "Java", "Amazon Corretto", "Zulu", "BellSoft"];
+const INSTALL_ADVICE: &str = if cfg!(windows) {
+    "`winget install Microsoft.OpenJDK.17`"
+} else {
+    "on Debian or Ubuntu, `sudo apt install openjdk-17-jre-headless`"
+};
 
 struct Candidate {
     home: PathBuf,
@@ -62,8 +69,7 @@ fn choose(profile: &Profile, named: Option<Candidate>, others: Vec<Candidate>) -
         let versions: Vec<_> = profile.java.iter().map(u32::to_string).collect();
         let tried = if refusals.is_empty() { " No Java is installed.".into() } else { format!(" Refused:{refusals}") };
         Error::Java(format!(
-            "{} needs Java {}, and none was found.{tried}\nInstall one (a JRE is enough; on Debian or Ubuntu, `sudo apt \
-             install openjdk-17-jre-headless`), or point runtime.java_home (LOCAL_SPARK_JAVA_HOME) at it.",
+            "{} needs Java {}, and none was found.{tried}\nInstall one (a JRE is enough; {INSTALL_ADVICE}), or point runtime.java_home (LOCAL_SPARK_JAVA_HOME) at it.",
             profile.name,
             versions.join(" or "),
         ))
@@ -73,10 +79,13 @@ fn choose(profile: &Profile, named: Option<Candidate>, others: Vec<Candidate>) -
 fn discover() -> Vec<Candidate> {
     let path = env::var_os("PATH").unwrap_or_default();
     let on_path = env::split_paths(&path)
-        .filter_map(|folder| folder.join(format!("java{EXE_SUFFIX}")).canonicalize().ok())
+        .filter_map(|folder| dunce::canonicalize(folder.join(format!("java{EXE_SUFFIX}"))).ok())
         .filter_map(|program| Some(Candidate { home: program.parent()?.parent()?.to_owned(), origin: "PATH" }));
     let user = env::home_dir().into_iter().flat_map(|home| USER_INSTALLS.iter().map(move |folder| home.join(folder)));
+    let own_programs = env::var_os("LOCALAPPDATA").map(|folder| Path::new(&folder).join("Programs"));
+    let programs = env::var_os("ProgramFiles").map(PathBuf::from).into_iter().chain(own_programs);
     let installed = user
+        .chain(programs.flat_map(|folder| WINDOWS_VENDORS.iter().map(move |vendor| folder.join(vendor))))
         .chain(SYSTEM_INSTALLS.iter().map(PathBuf::from))
         .flat_map(|folder| children(&folder))
         // vfox and macOS keep the home one or two levels further down.
@@ -147,8 +156,18 @@ pub(crate) fn run(command: &mut Command, task: &str) -> Result<()> {
 
 /// Joins paths as `-cp` takes them.
 pub(crate) fn class_path(jars: &[PathBuf]) -> Result<String> {
+    let jars = if cfg!(windows) { by_folders(jars) } else { jars.to_vec() };
     let joined = env::join_paths(jars).map_err(|error| Error::Setting(format!("a jar's path is unusable: {error}")))?;
     Ok(joined.to_string_lossy().into_owned())
+}
+
+/// Writes `folder/*` for a folder's whole content. Spark's jars by name are more than a variable holds on Windows.
+fn by_folders(jars: &[PathBuf]) -> Vec<PathBuf> {
+    let shorten = |run: &[PathBuf]| match run[0].parent() {
+        Some(folder) if run.len() > 1 && children(folder) == run => vec![folder.join("*")],
+        _ => run.to_vec(),
+    };
+    jars.chunk_by(|a, b| a.parent() == b.parent()).flat_map(shorten).collect()
 }
 
 #[cfg(test)]
@@ -162,6 +181,15 @@ mod tests {
         fs::write(program(&home), "").unwrap();
         fs::write(home.join("release"), format!("IMPLEMENTOR=\"x\"\r\nJAVA_VERSION=\"{version}\"\r\n")).unwrap();
         Candidate { home, origin: "installed" }
+    }
+
+    #[test]
+    fn only_a_whole_folder_of_jars_becomes_a_wildcard() {
+        let root = tempfile::tempdir().unwrap();
+        let jars = ["a.jar", "b.jar", "c.jar"].map(|name| root.path().join(name));
+        jars.iter().for_each(|jar| fs::write(jar, "").unwrap());
+        assert_eq!(by_folders(&jars), [root.path().join("*")]);
+        assert_eq!(by_folders(&jars[1..]), jars[1..]);
     }
 
     #[test]

@@ -43,6 +43,16 @@ const LOCAL_CONFS: &[(&str, &str)] = &[
     ("spark.ui.showConsoleProgress", "false"),
 ];
 
+/// Hadoop's own classes for local files need `winutils.exe` and `hadoop.dll` on Windows.
+const PLATFORM_CONFS: &[(&str, &str)] = if cfg!(windows) {
+    &[
+        ("spark.hadoop.fs.AbstractFileSystem.file.impl", "localspark.PlainLocalFileSystem$Context"),
+        ("spark.hadoop.fs.file.impl", "localspark.PlainLocalFileSystem"),
+    ]
+} else {
+    &[]
+};
+
 const LOG_SETTINGS: &str = "rootLogger.level = warn
 rootLogger.appenderRef.console.ref = console
 appender.console.type = Console
@@ -121,7 +131,7 @@ pub fn prepare(request: &Request) -> Result<Launch> {
     let heap = request.heap()?;
     let folder = request.state_root.join("runtime");
     // The real path, so that state roots which link to one folder share its archives.
-    let folder = fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).map_err(at(&folder))?;
+    let folder = fs::create_dir_all(&folder).and_then(|()| dunce::canonicalize(&folder)).map_err(at(&folder))?;
 
     let mut jars = spark_jars(&request.spark_home.join("jars"))?;
     let ivy_jar =
@@ -179,9 +189,15 @@ fn scratch_options(scratch: &Path) -> Result<[String; 2]> {
 /// The profile's Spark on a local folder: none of the user's settings, and no lakehouse.
 fn training_options(profile: &Profile, java: &Java) -> Vec<String> {
     let mut confs = profile.confs();
-    confs.extend(LOCAL_CONFS.iter().map(owned).chain(one_machine_confs(1)));
+    confs.extend(LOCAL_CONFS.iter().chain(PLATFORM_CONFS).map(owned).chain(one_machine_confs(1)));
     confs.insert("spark.master".into(), "local[1]".into());
     confs.iter().map(|(key, value)| format!("-D{key}={value}")).chain(jvm_options(java)).collect()
+}
+
+/// As Hadoop takes it, which is not escaped.
+fn file_uri(path: &Path) -> String {
+    let path = path.display().to_string();
+    if cfg!(windows) { format!("file:/{}", path.replace('\\', "/")) } else { format!("file:{path}") }
 }
 
 fn owned(&(key, value): &(&str, &str)) -> (String, String) {
@@ -226,7 +242,7 @@ impl Request {
 
     fn own_jars(&self) -> Result<Vec<PathBuf>> {
         let existing = |jar: &String| {
-            Path::new(jar.strip_prefix("file://").unwrap_or(jar)).canonicalize().map_err(|error| {
+            dunce::canonicalize(jar.strip_prefix("file://").unwrap_or(jar)).map_err(|error| {
                 Error::Setting(format!("cannot use {jar} of spark.jars, which takes local files: {error}"))
             })
         };
@@ -235,9 +251,9 @@ impl Request {
 
     fn confs(&self, profile: &Profile, heap: String) -> BTreeMap<String, String> {
         let mut confs = profile.confs();
-        confs.extend(LOCAL_CONFS.iter().map(owned));
+        confs.extend(LOCAL_CONFS.iter().chain(PLATFORM_CONFS).map(owned));
         confs.insert("spark.master".into(), self.master.clone());
-        confs.insert("spark.sql.warehouse.dir".into(), format!("file:{}", self.scratch.join("warehouse").display()));
+        confs.insert("spark.sql.warehouse.dir".into(), file_uri(&self.scratch.join("warehouse")));
         if self.master.starts_with("local") {
             confs.extend(one_machine_confs(machine::cores()));
         }

@@ -158,8 +158,20 @@ impl Profile {
                 "runtime.profile is {}, but pyspark {pyspark} of {} is installed",
                 declared.name, found.name
             ))),
+            (Some(found), _) if cfg!(windows) => found.check_for_windows(&installed.python).map(|()| found),
             (Some(found), _) => Ok(found),
         }
+    }
+
+    fn check_for_windows(&self, python: &str) -> Result<()> {
+        if minor_version(python) == "3.11" {
+            return Ok(());
+        }
+        Err(Error::Profile(format!(
+            "on Windows, PySpark's workers crash under Python {python} (SPARK-53759), so it needs Python 3.11. Start the \
+             server with {}",
+            self.install_line()
+        )))
     }
 
     fn named(name: &str) -> Result<&'static Profile> {
@@ -211,6 +223,14 @@ mod tests {
     }
 
     #[test]
+    fn windows_refuses_the_pythons_whose_workers_crash() {
+        let refusals = ["3.11.9", "3.12.0", "3.13.1"].map(|python| PROFILES[0].check_for_windows(python).err());
+        let names_the_cause = refusals.map(|refusal| refusal.is_some_and(|error| error.to_string().contains("53759")));
+        assert_eq!(names_the_cause, [false, true, true]);
+    }
+
+    #[test]
+    #[cfg(not(windows))]
     fn each_other_version_is_warned_of() {
         let installed = installed("3.12.1", "4.1.2", "4.1.0");
         let warnings = Profile::detect(Some("Fabric-2.0"), &installed).unwrap().differences(&installed);

@@ -6,9 +6,15 @@ mod directory;
 pub mod frame;
 #[cfg(target_os = "linux")]
 mod fuse;
+mod intake;
 pub mod kernel_env;
 mod mount_table;
 mod presenter;
+pub mod process;
+#[cfg(windows)]
+mod windows;
+#[cfg_attr(not(any(windows, test)), expect(dead_code, reason = "only ProjFS respells names"))]
+mod windows_names;
 
 pub use daemon::mount_main;
 

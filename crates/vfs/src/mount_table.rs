@@ -13,6 +13,7 @@ pub(crate) enum Mounted {
 }
 
 /// The name under which a daemon mounts.
+#[cfg(target_os = "linux")]
 pub(crate) fn source_name(write_mode: WriteMode, sandbox_dir: &Path) -> String {
     // Mount options and the table each give some characters a meaning.
     const SPECIAL: &percent_encoding::AsciiSet =

@@ -27,8 +27,7 @@ pub fn start(context: &Context) -> Result<Outcome> {
     let mut command = Command::new(&context.python);
     command.args(["-P", "-c", LSM]).args(context.args.iter().skip(1).filter(|arg| *arg != "--json"));
     command.args(["--foreground", "--json"]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    lsm_vfs::process::set_apart(&mut command);
 
     let mut first_line = String::new();
     let mut launch = || {

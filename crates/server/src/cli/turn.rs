@@ -3,7 +3,7 @@
 //! The first starts a daemon for itself. Later ones that need no kernel are its guests, and it stays until they have
 //! left. Those that need a kernel wait, since they would otherwise work in a sibling sandbox.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
 use std::thread;
@@ -38,10 +38,7 @@ impl Turn {
     }
 
     fn wait(locks: &Path, sandbox_dir: &Path, needs_kernel: bool) -> io::Result<(Self, Option<Mirror>)> {
-        let mut folder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(locks)?;
+        sandbox::create_private_dir(locks)?;
         let name = sandbox_dir.file_name().unwrap_or_default().display();
         let open = |role| File::create(locks.join(format!("{name}.{role}")));
         let (owner, guests) = (open("owner")?, open("guests")?);

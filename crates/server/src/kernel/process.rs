@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use lsm_config::Settings;
 use lsm_vfs::kernel_env;
+use lsm_vfs::process::Family;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -56,11 +57,11 @@ impl Process {
         command.env_remove(crate::mcp::http::TOKEN_VARIABLE);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);
         // Its own group keeps a terminal's Ctrl-C away, and lets one signal end the JVM and a cell's subprocesses.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        lsm_vfs::process::set_apart(&mut command);
         let notice = kernel_env::prepare(&mut command, &info, &mirror.daemon_file)?;
         let leader = command.spawn().map_err(Error::while_trying(format!("run {}", python.display())))?;
-        let mut child = Group { leader, ended: None };
+        let family = Family::of(&leader).map_err(Error::while_trying("tie the kernel to this process"))?;
+        let mut child = Group { leader, family, ended: None };
 
         let mut accept = |listener: &TcpListener| loop {
             match listener.accept() {
@@ -161,6 +162,7 @@ fn reply_on(channel: &Channel, id: u64, patience: Duration) -> std::io::Result<O
 /// The kernel and all that it started.
 struct Group {
     leader: Child,
+    family: Family,
     ended: Option<ExitStatus>,
 }
 
@@ -172,11 +174,7 @@ impl Group {
 
     fn kill(&mut self) -> Option<ExitStatus> {
         if self.ended.is_none() {
-            #[cfg(unix)]
-            // SAFETY: `killpg` takes no pointers, and the group is the one made for this child.
-            unsafe {
-                libc::killpg(self.leader.id() as libc::pid_t, libc::SIGKILL);
-            }
+            self.family.kill();
             // It fails only if the process is gone already.
             let _ = self.leader.kill();
             self.ended = self.leader.wait().ok();

@@ -87,8 +87,7 @@ impl Drop for Child {
 pub(super) fn start(mut command: Command, orders: &Orders) -> Result<(std::process::Child, PathBuf)> {
     command.arg(CHILD_FLAG).stdin(Stdio::piped()).stdout(Stdio::piped());
     // A terminal's Ctrl-C is for the parent, which then stops the daemon after the kernel that uses it.
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    crate::process::set_apart(&mut command);
     let mut process =
         command.spawn().map_err(|error| ErrorKind::Io.because(format!("cannot run lsm-mount: {error}")))?;
 

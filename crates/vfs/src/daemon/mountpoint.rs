@@ -101,8 +101,8 @@ pub(super) fn clear_dead_mounts(mountpoint: &Path) -> Result<Option<Client>> {
 /// As the table of mounts spells it, even if it is a dead mount or does not exist.
 pub(super) fn canonical(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    let by_parent = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(by_parent).unwrap_or(path)
+    let by_parent = || Some(dunce::canonicalize(path.parent()?).ok()?.join(path.file_name()?));
+    dunce::canonicalize(&path).ok().or_else(by_parent).unwrap_or(path)
 }
 
 fn is_ours_to_use(folder: &Path) -> bool {
@@ -111,6 +111,9 @@ fn is_ours_to_use(folder: &Path) -> bool {
         let is_own = |metadata: fs::Metadata| std::os::unix::fs::MetadataExt::uid(&metadata) == crate::owner().0;
         clear_dead_mounts(folder).is_ok() && fs::metadata(folder).is_ok_and(is_own)
     }
+    // Any user may make a folder in `C:\`.
     #[cfg(not(target_os = "linux"))]
-    folder.is_dir()
+    {
+        folder.is_dir() || (cfg!(windows) && fs::create_dir(folder).is_ok())
+    }
 }

@@ -8,12 +8,11 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
-use lsm_config::WriteMode;
 use lsm_mirror::{DELTA_LOG, Error, ErrorKind, FileRef, LakePath, Node, Optional, Result, parallel_map, sync_dir};
 
-use super::intake::Depth;
-use super::ledger::{Laid, Real, Row};
-use super::{Directory, ancestors, join};
+use super::Directory;
+use crate::intake::ledger::{Laid, Real, Row};
+use crate::intake::{Depth, Disk, ancestors, join};
 use crate::presenter::Wanted;
 
 /// Each copy holds a buffer and may use several connections.
@@ -30,8 +29,9 @@ type Goals = BTreeMap<String, Goal>;
 impl Directory {
     /// Lays out `path` and the folders above it. If it is absent, they are still made, so that a program can create it.
     pub(super) fn put_in_place(&self, key: &str, path: &LakePath, wanted: Wanted) -> Result<()> {
-        self.settle_key(key, if wanted == Wanted::Tree { Depth::All } else { Depth::Children })?;
-        let _turn = self.turn.lock();
+        self.intake.settle_key(key, if wanted == Wanted::Tree { Depth::All } else { Depth::Children })?;
+        let _turn = self.intake.turn.lock();
+        self.disk.check_name(key)?;
         self.mirror.touch(path)?;
         let is_dir = |dir: &LakePath| Ok::<_, Error>(self.find(dir)?.is_some_and(|node| node.is_dir()));
         if path.parent().map_or(Ok(true), |dir| is_dir(&dir))? {
@@ -56,7 +56,10 @@ impl Directory {
             }
             Some(Node::Dir(_)) => return self.make_dirs(&Goals::from([(key.to_owned(), self.folder_goal(key))])),
             Some(Node::File(file)) if wanted == Wanted::Name && Real::at(&self.tree.join(key))? == Real::Nothing => {
-                return self.ledger.write(vec![(key.to_owned(), Some(Laid::File { stamp: None, tag: file.tag() }))]);
+                return self
+                    .intake
+                    .ledger
+                    .write(vec![(key.to_owned(), Some(Laid::File { stamp: None, tag: file.tag() }))]);
             }
             Some(Node::File(file)) => drop(goals.insert(key.to_owned(), Goal::File(file))),
             Some(Node::Symlink(..)) | None => {}
@@ -69,17 +72,17 @@ impl Directory {
         if self.affected_by(key).is_none() {
             return Ok(());
         }
-        let _turn = self.turn.lock();
+        let _turn = self.intake.turn.lock();
         let Some(root) = self.affected_by(key) else { return Ok(()) };
         let (mut goals, mut keys) =
-            (Goals::new(), if root.is_empty() { self.ledger.children("") } else { vec![root.into()] });
+            (Goals::new(), if root.is_empty() { self.intake.ledger.children("") } else { vec![root.into()] });
         while let Some(key) = keys.pop() {
-            let laid = self.ledger.get(&key);
-            let Some(path) = self.lake_path(&key).optional()? else { continue };
+            let laid = self.intake.ledger.get(&key);
+            let Some(path) = self.intake.lake_path(&key).optional()? else { continue };
             let node = path.as_ref().map_or(Ok(Some(Node::dir(std::time::UNIX_EPOCH))), |path| self.find(path))?;
             match (node, laid, path) {
                 (Some(Node::Dir(_)), Some(Laid::Dir { whole: false }), _) => {
-                    keys.extend(self.ledger.children(&key));
+                    keys.extend(self.intake.ledger.children(&key));
                     goals.insert(key, Goal::Dir { whole: false });
                 }
                 (Some(Node::Dir(_)), _, Some(path)) => self.add_tree(&mut goals, &key, &path)?,
@@ -89,7 +92,7 @@ impl Directory {
             }
         }
         // What was never fetched stays so.
-        let is_unfetched = |key: &str| matches!(self.ledger.get(key), Some(Laid::File { stamp: None, .. }));
+        let is_unfetched = |key: &str| matches!(self.intake.ledger.get(key), Some(Laid::File { stamp: None, .. }));
         let unfetched: BTreeSet<_> = goals.keys().filter(|key| is_unfetched(key)).cloned().collect();
         self.remove_unwanted(root, &goals)?;
         goals.retain(|key, _| !unfetched.contains(key));
@@ -98,12 +101,12 @@ impl Directory {
 
     /// Removes laid-out copies, but not those of files that the sandbox still has changed.
     pub(super) fn evict(&self, key: &str) -> Result<()> {
-        let _turn = self.turn.lock();
+        let _turn = self.intake.turn.lock();
         let mut kept = Goals::new();
-        for (key, laid) in self.ledger.subtree(key) {
+        for (key, laid) in self.intake.ledger.subtree(key) {
             if let Laid::File { tag, .. } = laid
                 && tag.is_local()
-                && let Some(path) = self.lake_path(&key)?
+                && let Some(path) = self.intake.lake_path(&key)?
                 && let Some(Node::File(file)) = self.find(&path)?
                 && file.tag() == tag
             {
@@ -112,19 +115,19 @@ impl Directory {
             }
         }
         self.remove_unwanted(key, &kept)?;
-        let folders = self.ledger.subtree(key).into_iter().filter(|(_, laid)| matches!(laid, Laid::Dir { .. }));
-        let above = ancestors(key).skip(1).filter(|dir| self.ledger.get(dir).is_some()).map(str::to_owned);
+        let folders = self.intake.ledger.subtree(key).into_iter().filter(|(_, laid)| matches!(laid, Laid::Dir { .. }));
+        let above = ancestors(key).skip(1).filter(|dir| self.intake.ledger.get(dir).is_some()).map(str::to_owned);
         let partial = folders.map(|(key, _)| key).chain(above).map(|key| (key, Some(Laid::Dir { whole: false })));
-        self.ledger.write(partial.collect())
+        self.intake.ledger.write(partial.collect())
     }
 
     /// Where a change at `key` shows, if anywhere: there, or at the first missing name in a whole folder above.
     fn affected_by<'a>(&self, key: &'a str) -> Option<&'a str> {
-        if key.is_empty() || self.ledger.get(key).is_some() {
+        if key.is_empty() || self.intake.ledger.get(key).is_some() {
             return Some(key);
         }
         let mut steps = ancestors(key).zip(ancestors(key).skip(1));
-        let (child, nearest) = steps.find_map(|(child, dir)| Some((child, self.ledger.get(dir)?)))?;
+        let (child, nearest) = steps.find_map(|(child, dir)| Some((child, self.intake.ledger.get(dir)?)))?;
         (nearest == Laid::Dir { whole: true }).then_some(child)
     }
 
@@ -136,7 +139,7 @@ impl Directory {
     }
 
     fn folder_goal(&self, key: &str) -> Goal {
-        Goal::Dir { whole: self.ledger.get(key) == Some(Laid::Dir { whole: true }) }
+        Goal::Dir { whole: self.intake.ledger.get(key) == Some(Laid::Dir { whole: true }) }
     }
 
     fn add_tree(&self, goals: &mut Goals, key: &str, root: &LakePath) -> Result<()> {
@@ -158,7 +161,7 @@ impl Directory {
 
     fn remove_unwanted(&self, root: &str, goals: &Goals) -> Result<()> {
         let mut unwanted = Vec::new();
-        for (key, laid) in self.ledger.subtree(root) {
+        for (key, laid) in self.intake.ledger.subtree(root) {
             let stays = matches!(
                 (goals.get(&key), &laid),
                 (Some(Goal::Dir { .. }), Laid::Dir { .. }) | (Some(Goal::File(_)), Laid::File { .. })
@@ -167,7 +170,7 @@ impl Directory {
                 unwanted.push((key, laid));
             }
         }
-        self.ledger.write(unwanted.iter().map(|(key, _)| (key.clone(), None)).collect())?;
+        self.intake.ledger.write(unwanted.iter().map(|(key, _)| (key.clone(), None)).collect())?;
         for (key, laid) in unwanted.iter().rev() {
             // A folder that holds an edit stays, and is taken in with it.
             let path = self.tree.join(key);
@@ -178,7 +181,7 @@ impl Directory {
 
     fn add(&self, goals: Goals) -> Result<()> {
         self.make_dirs(&goals)?;
-        let is_current = |key: &str, file: &FileRef| matches!(self.ledger.get(key), Some(Laid::File { stamp: Some(_), tag }) if tag == file.tag());
+        let is_current = |key: &str, file: &FileRef| matches!(self.intake.ledger.get(key), Some(Laid::File { stamp: Some(_), tag }) if tag == file.tag());
         let files = goals.iter().filter_map(|(key, goal)| match goal {
             Goal::File(file) if !is_current(key, file) => Some((key, file)),
             _ => None,
@@ -199,16 +202,17 @@ impl Directory {
         let mut rows = Vec::new();
         for (key, goal) in goals {
             let Goal::Dir { whole } = *goal else { continue };
+            self.disk.check_name(key)?;
             match self.real(key)? {
                 Real::Dir => {}
                 // Its removal has yet to be taken in.
-                Real::Nothing if self.ledger.get(key).is_some() => continue,
+                Real::Nothing if self.intake.ledger.get(key).is_some() => continue,
                 Real::Nothing => fs::create_dir_all(self.tree.join(key))?,
                 _ => return Err(self.in_the_way(key)),
             }
             rows.push((key.clone(), Some(Laid::Dir { whole })));
         }
-        rows.retain(|(key, laid)| self.ledger.get(key) != *laid);
+        rows.retain(|(key, laid)| self.intake.ledger.get(key) != *laid);
         self.record(rows)
     }
 
@@ -219,7 +223,7 @@ impl Directory {
         copy.set_modified(attributes.modified)?;
         #[cfg(unix)]
         {
-            let writable = if self.mirror.write_mode() == WriteMode::Readonly { 0 } else { 0o200 };
+            let writable = if self.mirror.write_mode() == lsm_config::WriteMode::Readonly { 0 } else { 0o200 };
             let mode = u32::from(attributes.mode) & 0o555 | 0o400 | writable;
             copy.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
         }
@@ -229,9 +233,10 @@ impl Directory {
 
     /// `None` if an edit is there, which stays.
     fn place(&self, key: &str, file: &FileRef, staged: Staged) -> Result<Option<Row>> {
-        let (path, laid) = (self.tree.join(key), self.ledger.get(key));
+        let (path, laid) = (self.tree.join(key), self.intake.ledger.get(key));
+        self.disk.check_name(key)?;
         match self.real(key)? {
-            real if real.is(laid.as_ref()) && !self.watch.is_being_written(key) => fs::rename(&staged.0, &path)?,
+            real if real.is(laid.as_ref()) && !self.intake.watch.is_being_written(key) => fs::rename(&staged.0, &path)?,
             Real::Special => return Err(self.in_the_way(key)),
             _ => return Ok(None),
         }
@@ -246,7 +251,7 @@ impl Directory {
     fn record(&self, rows: Vec<Row>) -> Result<()> {
         let dirs: BTreeSet<_> = rows.iter().map(|(key, _)| ancestors(key).nth(1).unwrap_or_default()).collect();
         dirs.into_iter().try_for_each(|dir| sync_dir(&self.tree.join(dir)))?;
-        self.ledger.write(rows)
+        self.intake.ledger.write(rows)
     }
 
     /// What is at `key`, without passing through a link that took a folder's place.
@@ -256,7 +261,7 @@ impl Directory {
                 return Ok(Real::Special);
             }
         }
-        Real::at(&self.tree.join(key))
+        self.disk.real(key)
     }
 
     fn in_the_way(&self, key: &str) -> Error {

@@ -1,42 +1,37 @@
 //! The mirror as real files in a plain directory, for where nothing can be mounted.
 //!
-//! Only what was asked for is laid out, and only whole files. The ledger says what each was when it last agreed with
-//! the mirror, so whatever differs from the ledger is an edit, whether or not a daemon was running at the time.
-//! An edit is taken in before anything else happens to its path, and is never written over.
+//! Only what was asked for is laid out, and only whole files. Edits come back through [`crate::intake`].
 
-mod intake;
+mod disk;
 mod layout;
-mod ledger;
 mod top;
-mod watch;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use intake::{Depth, Refusals};
-use ledger::Ledger;
-use lsm_mirror::{Error, LakePath, Location, Mirror, Result, sandbox};
-use parking_lot::Mutex;
-use top::Top;
-pub(crate) use top::{home_of, remove_links};
-use watch::Watch;
+use disk::PlainDisk;
+use lsm_mirror::{LakePath, Mirror, Result, sandbox};
+pub(crate) use top::{Top, home_of, remove_links};
 
+use crate::intake::ledger::Ledger;
+use crate::intake::watch::{self, Follower, Watch};
+use crate::intake::{Depth, Intake, log};
 use crate::presenter::{Presenter, Wanted};
 
 const TREE: &str = "lakehouse";
+/// Beside it, the folder that ProjFS fills.
+pub(crate) const PROJECTED_TREE: &str = "projected";
 
 pub(crate) struct Directory {
     mirror: Arc<Mirror>,
-    /// Shaped like the mount. A *key* is a path below it, with `/` between names.
+    /// Shaped like the mount.
     tree: PathBuf,
     /// Where files are written before they are moved into the tree.
     staging: PathBuf,
     top: Top,
-    ledger: Ledger,
-    watch: Watch,
-    /// Held while the tree or the ledger changes.
-    turn: Mutex<Refusals>,
+    disk: Arc<PlainDisk>,
+    intake: Intake,
 }
 
 impl Directory {
@@ -47,14 +42,16 @@ impl Directory {
         let (tree, staging) = (home.join(TREE), home.join("staging"));
         let _ = fs::remove_dir_all(&staging);
         [&tree, &staging].into_iter().try_for_each(fs::create_dir_all)?;
-        let (top, ledger) = (Top::claim(&tree, mountpoint)?, Ledger::open(&home)?);
+        let (top, ledger) = (Top::claim(&tree, mountpoint)?, Ledger::open(&home.join("ledger.db"))?);
         let (watch, jobs) = Watch::start(&home.canonicalize()?, TREE);
 
-        let directory = Arc::new(Self { mirror, tree, staging, top, ledger, watch, turn: Mutex::default() });
-        directory.take_in(&mut directory.turn.lock(), None)?.iter().for_each(|(_, error)| log(error));
+        let disk = Arc::new(PlainDisk(tree.clone()));
+        let intake = Intake::new(mirror.clone(), disk.clone(), ledger.into(), watch);
+        let directory = Arc::new(Self { mirror, tree, staging, top, disk, intake });
+        directory.intake.rescan()?;
         directory.show_top()?;
         watch::work(Arc::downgrade(&directory), jobs);
-        directory.watch.update_soon(None);
+        directory.intake.watch.update_soon(None);
         Ok(directory)
     }
 
@@ -63,17 +60,15 @@ impl Directory {
         self.top.path()
     }
 
-    /// `None` above the items.
-    fn lake_path(&self, key: &str) -> Result<Option<LakePath>> {
-        Ok(match self.mirror.locate(&format!("/lakehouse/{key}"))? {
-            Location::Lake(path) => Some(path),
-            _ => None,
-        })
-    }
-
     fn show_top(&self) -> Result<()> {
-        self.ledger.children("").iter().try_for_each(|key| self.settle_key(key, Depth::Children))?;
+        self.intake.ledger.children("").iter().try_for_each(|key| self.intake.settle_key(key, Depth::Children))?;
         self.top.show(&self.mirror)
+    }
+}
+
+impl Follower for Directory {
+    fn intake(&self) -> &Intake {
+        &self.intake
     }
 
     fn update(&self, path: Option<&LakePath>) {
@@ -86,13 +81,13 @@ impl Directory {
 
 impl Presenter for Directory {
     fn changed(&self, path: &LakePath) {
-        if !self.ledger.is_empty() {
+        if !self.intake.ledger.is_empty() {
             self.update(Some(path));
         }
     }
 
     fn changed_soon(&self, path: LakePath) {
-        self.watch.update_soon(Some(path));
+        self.intake.watch.update_soon(Some(path));
     }
 
     fn top_changed(&self) {
@@ -107,15 +102,15 @@ impl Presenter for Directory {
     fn settle(&self, path: &LakePath, deep: bool) -> Result<()> {
         // A path whose names cannot be had is not laid out under them.
         let Ok(key) = self.mirror.mount_path(path) else { return Ok(()) };
-        self.settle_key(&key, if deep { Depth::All } else { Depth::Children })
+        self.intake.settle_key(&key, if deep { Depth::All } else { Depth::Children })
     }
 
     fn settle_all(&self) -> Result<()> {
-        self.settle_key("", Depth::All)
+        self.intake.settle_key("", Depth::All)
     }
 
     fn take_refusals(&self) -> Result<()> {
-        self.turn.lock().report()
+        self.intake.turn.lock().report()
     }
 
     fn lay_out(&self, path: &LakePath, wanted: Wanted) -> Result<()> {
@@ -131,21 +126,4 @@ impl Presenter for Directory {
         self.settle_all().and_then(|()| self.take_refusals()).unwrap_or_else(|error| log(&error));
         remove_links(self.path());
     }
-}
-
-fn log(error: &Error) {
-    tracing::warn!("{error}");
-}
-
-fn join(key: &str, name: &str) -> String {
-    if key.is_empty() || name.is_empty() { [key, name].concat() } else { format!("{key}/{name}") }
-}
-
-/// The key itself, then each folder above it but the top.
-fn ancestors(key: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(key), |key| Some(key.rsplit_once('/')?.0)).filter(|key| !key.is_empty())
-}
-
-fn is_within(key: &str, folder: &str) -> bool {
-    folder.is_empty() || key.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use lsm_mirror::{Branch, Error, ErrorKind, Location, Mirror, Result};
 use parking_lot::Mutex;
 
+#[cfg(windows)]
+use crate::windows::lock_folder;
+
 const DEFAULT: &str = "default";
 
-pub(super) struct Top {
+pub(crate) struct Top {
     tree: PathBuf,
     /// With its lock, which keeps a second daemon out.
     mountpoint: Option<(PathBuf, File)>,
@@ -20,10 +23,9 @@ impl Top {
         let claim = |path: &Path| {
             let cannot =
                 |error: std::io::Error| Error::from(error).context(format_args!("cannot use {}", path.display()));
-            let lock = fs::create_dir_all(path).and_then(|()| File::open(path)).map_err(cannot)?;
-            if lock.try_lock().is_err() {
+            let Some(lock) = fs::create_dir_all(path).and_then(|()| lock_folder(path)).map_err(cannot)? else {
                 return Err(ErrorKind::Conflict.because(format!("{} is in use by another lsm-mount", path.display())));
-            }
+            };
             // A daemon that was killed leaves its links.
             if fs::read_dir(path).map_err(cannot)?.flatten().any(|entry| home_behind(&entry.path()).is_none()) {
                 return Err(ErrorKind::NotEmpty
@@ -54,12 +56,24 @@ impl Top {
                 .try_for_each(|area| fs::create_dir_all(self.tree.join(&folder).join(area)))?;
         }
         match default {
-            Some(target) => link(Path::new(&target), &self.tree.join(DEFAULT))?,
-            None => drop(fs::remove_file(self.tree.join(DEFAULT))),
+            Some(target) => self.link_default(&target)?,
+            None => drop(unlink(&self.tree.join(DEFAULT))),
         }
         let Some((mountpoint, _)) = &self.mountpoint else { return Ok(()) };
         fs::read_dir(&self.tree)?
             .try_for_each(|entry| entry.and_then(|entry| link(&entry.path(), &mountpoint.join(entry.file_name()))))?;
+        Ok(())
+    }
+
+    fn link_default(&self, target: &str) -> std::io::Result<()> {
+        if cfg!(unix) {
+            return link(Path::new(target), &self.tree.join(DEFAULT));
+        }
+        // Only NTFS and ReFS have junctions. A cell finds the default lakehouse without one.
+        match link(&self.tree.join(target), &self.tree.join(DEFAULT)) {
+            Err(error) if self.mountpoint.is_none() => tracing::warn!("cannot link {DEFAULT} to {target}: {error}"),
+            other => other?,
+        }
         Ok(())
     }
 }
@@ -71,23 +85,36 @@ pub(crate) fn home_of(mountpoint: &Path) -> Option<PathBuf> {
 
 pub(crate) fn remove_links(mountpoint: &Path) {
     let paths = fs::read_dir(mountpoint).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(|path| home_behind(path).is_some()).for_each(|path| drop(fs::remove_file(path)));
+    paths.filter(|path| home_behind(path).is_some()).for_each(|path| drop(unlink(&path)));
 }
 
 fn home_behind(link: &Path) -> Option<PathBuf> {
     let target = fs::read_link(link).ok()?;
-    let home = target.parent().filter(|tree| tree.ends_with(super::TREE))?.parent()?;
+    let home = target
+        .parent()
+        .filter(|tree| tree.ends_with(super::TREE) || tree.ends_with(super::PROJECTED_TREE))?
+        .parent()?;
     home.parent()?.parent()?.ends_with("sandboxes").then(|| home.into())
 }
 
 fn link(target: &Path, path: &Path) -> std::io::Result<()> {
     match fs::read_link(path) {
-        Ok(present) if present == target => return Ok(()),
-        Ok(_) => fs::remove_file(path).or_else(|_| fs::remove_dir(path))?,
+        Ok(present) if dunce::simplified(&present) == dunce::simplified(target) => return Ok(()),
+        Ok(_) => unlink(path)?,
         Err(_) => {}
     }
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, path);
     #[cfg(windows)]
-    return std::os::windows::fs::symlink_dir(target, path);
+    return crate::windows::junction(target, path);
+}
+
+fn unlink(path: &Path) -> std::io::Result<()> {
+    if cfg!(windows) { fs::remove_dir(path) } else { fs::remove_file(path) }
+}
+
+/// `None` if another process holds it.
+#[cfg(unix)]
+fn lock_folder(path: &Path) -> std::io::Result<Option<File>> {
+    File::open(path).map(|folder| folder.try_lock().is_ok().then_some(folder))
 }

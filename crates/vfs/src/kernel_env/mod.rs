@@ -12,7 +12,7 @@ use lsm_mirror::{ErrorKind, Result, sandbox};
 use crate::api::{DAEMON_FILE_VARIABLE, Info, PresenterKind};
 use crate::{directory, mount_table};
 
-pub const LAKEHOUSE: &str = "/lakehouse";
+pub const LAKEHOUSE: &str = if cfg!(windows) { r"C:\lakehouse" } else { "/lakehouse" };
 
 /// Besides `AZURE_*`, the variables through which Azure's libraries find an identity.
 const SIGN_IN_VARIABLES: [&str; 4] = ["IDENTITY_ENDPOINT", "IDENTITY_HEADER", "MSI_ENDPOINT", "MSI_SECRET"];
@@ -32,6 +32,10 @@ pub fn prepare_in_place(command: &mut Command, info: &Info, daemon_file: &Path) 
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 fn prepare_with(command: &mut Command, info: &Info, daemon_file: &Path, is_new: bool) -> Result<Option<String>> {
     command.env(DAEMON_FILE_VARIABLE, daemon_file).env_remove("LOCAL_SPARK_TOKEN");
+    if cfg!(windows) {
+        // As on Fabric, for files and for the pipes of the programs that a cell starts.
+        command.env("PYTHONUTF8", "1");
+    }
     if info.write_mode != WriteMode::Writethrough {
         hide_sign_in(command, &info.sandbox_dir);
     }

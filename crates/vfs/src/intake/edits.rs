@@ -1,19 +1,18 @@
 //! From real files to the mirror.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
 
 use lsm_config::WriteMode;
 use lsm_mirror::{DELTA_LOG, Error, ErrorKind, LakePath, Optional, Removal, Result, parallel_map};
 
 use super::ledger::{Laid, Real, Row, Stamp};
-use super::{Directory, ancestors, is_within, join};
+use super::{Intake, ancestors, is_within, join};
 
 const PARALLEL_FILES: usize = 32;
 const REFUSALS_NAMED: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Depth {
+pub(crate) enum Depth {
     Entry,
     Children,
     All,
@@ -31,7 +30,7 @@ type Act<'a> = &'a (dyn Fn(&Edit) -> Result<Vec<Row>> + Sync);
 
 /// Edits that the mirror will never take. Each stays on disk, and is reported once.
 #[derive(Default)]
-pub(super) struct Refusals {
+pub(crate) struct Refusals {
     known: HashMap<String, Real>,
     unreported: Vec<Error>,
 }
@@ -46,12 +45,11 @@ impl Refusals {
     }
 }
 
-impl Directory {
+impl Intake {
     /// Fails if an edit at `key` cannot be taken in just now, since the mirror would then answer with older bytes.
-    pub(super) fn settle_key(&self, key: &str, depth: Depth) -> Result<()> {
+    pub(crate) fn settle_key(&self, key: &str, depth: Depth) -> Result<()> {
         // A folder that is gone must not be made again before its removal is understood.
-        let is_intact =
-            |dir: &str| Real::at(&self.tree.join(dir)).is_ok_and(|real| real.is(self.ledger.get(dir).as_ref()));
+        let is_intact = |dir: &str| self.disk.real(dir).is_ok_and(|real| real.is(self.ledger.get(dir).as_ref()));
         if ancestors(key).skip(1).all(is_intact) && !self.has_edits(key, depth)? {
             return Ok(());
         }
@@ -60,7 +58,7 @@ impl Directory {
         own.map_or(Ok(()), |(_, error)| Err(error))
     }
 
-    pub(super) fn has_edits(&self, key: &str, depth: Depth) -> Result<bool> {
+    pub(crate) fn has_edits(&self, key: &str, depth: Depth) -> Result<bool> {
         let mut edits = Vec::new();
         self.survey(key.to_owned(), depth, &mut edits)?;
         Ok(!edits.is_empty())
@@ -70,9 +68,13 @@ impl Directory {
     /// being written waits, unless it is within `asked` and goes no further than the sandbox.
     ///
     /// Returns the failures that may pass.
-    pub(super) fn take_in(&self, refusals: &mut Refusals, asked: Option<&str>) -> Result<Vec<(String, Error)>> {
+    pub(crate) fn take_in(&self, refusals: &mut Refusals, asked: Option<&str>) -> Result<Vec<(String, Error)>> {
         let mut edits = Vec::new();
         self.survey(String::new(), Depth::All, &mut edits)?;
+        if !edits.is_empty() {
+            self.disk.catch_up();
+            edits.retain(|edit| self.ledger.get(&edit.key) == edit.laid);
+        }
         refusals.known.retain(|key, real| {
             edits.binary_search_by(|edit| by_names(&edit.key, key)).is_ok_and(|at| edits[at].real == *real)
         });
@@ -81,7 +83,7 @@ impl Directory {
             self.watch.catch_up();
             let is_shared = self.mirror.write_mode() == WriteMode::Writethrough;
             edits.retain(|edit| {
-                !self.watch.is_being_written(&edit.key)
+                !(self.watch.is_being_written(&edit.key) || (is_shared && self.disk.is_being_written(&edit.key)))
                     || (!is_shared && asked.is_some_and(|asked| is_within(&edit.key, asked)))
             });
         }
@@ -125,6 +127,7 @@ impl Directory {
                 }
             }
             self.mirror.sync_names()?;
+            self.disk.taken_in(&rows);
             self.ledger.write(rows).map(|()| all_went_in)
         };
         let (add, remove) = (|edit: &Edit| self.take(edit), |edit: &Edit| self.take_removal(edit));
@@ -145,8 +148,8 @@ impl Directory {
 
     /// Adds the edits at and below `key`, in the order of [`by_names`]. A folder that is gone counts as one.
     fn survey(&self, key: String, depth: Depth, edits: &mut Vec<Edit>) -> Result<()> {
-        let (path, laid) = (self.tree.join(&key), self.ledger.get(&key));
-        let real = Real::at(&path)?;
+        let laid = self.ledger.get(&key);
+        let real = self.disk.real(&key)?;
         // The links at the top are ours.
         let is_ours = key.is_empty() || (real == Real::Special && !key.contains('/'));
         if !is_ours && !real.is(laid.as_ref()) {
@@ -157,12 +160,7 @@ impl Directory {
         }
         let mut children: BTreeSet<_> = self.ledger.children(&key).into_iter().collect();
         // If it has just been removed, the ledger's children say so.
-        for entry in fs::read_dir(path).into_iter().flatten() {
-            match entry?.file_name().to_str() {
-                Some(name) => drop(children.insert(join(&key, name))),
-                None => tracing::warn!("a file in {key} is left out: its name is not UTF-8"),
-            }
-        }
+        children.extend(self.disk.names(&key)?.iter().map(|name| join(&key, name)));
         let depth = if depth == Depth::All { depth } else { Depth::Entry };
         children.into_iter().try_for_each(|child| self.survey(child, depth, edits))
     }
@@ -190,13 +188,9 @@ impl Directory {
 
     /// `None` if it changed again meanwhile, which the watcher will report.
     fn take_file(&self, edit: &Edit, stamp: Stamp, path: &LakePath) -> Result<Option<Laid>> {
-        let real = self.tree.join(&edit.key);
         stamp.wait_out_tick();
-        let file = match File::open(&real) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            other => other.map_err(|error| outside(&edit.key, &error.to_string()))?,
-        };
-        let is_unchanged = || file.metadata().is_ok_and(|metadata| Stamp::of(&metadata) == stamp);
+        let Some(file) = self.disk.open(&edit.key)? else { return Ok(None) };
+        let is_unchanged = || self.disk.real(&edit.key).is_ok_and(|real| real == edit.real);
         let base = match &edit.laid {
             Some(Laid::File { tag, .. }) => Some(tag),
             _ => None,
@@ -235,11 +229,11 @@ impl Directory {
             Real::Nothing => {}
             // Ours is stored under another name, or was a commit that lost. Theirs takes its place.
             Real::File(_) if error.kind == ErrorKind::Conflict || (error.kind == ErrorKind::Exists && is_in_log) => {
-                if Real::at(&self.tree.join(&edit.key))? != edit.real {
+                if self.disk.real(&edit.key)? != edit.real {
                     return Ok(Vec::new());
                 }
                 self.ledger.write(vec![(edit.key.clone(), None)])?;
-                fs::remove_file(self.tree.join(&edit.key))?;
+                self.disk.remove_file(&edit.key)?;
             }
             _ => {
                 refusals.known.insert(edit.key.clone(), edit.real);
@@ -256,7 +250,7 @@ fn may_pass(error: &Error) -> bool {
     matches!(error.kind, Forbidden | Io | NoSpace | Offline | SignIn | Stale | Unavailable)
 }
 
-fn outside(key: &str, why: &str) -> Error {
+pub(crate) fn outside(key: &str, why: &str) -> Error {
     ErrorKind::NotPermitted.because(format!("{key} stays only on this machine: {why}"))
 }
 

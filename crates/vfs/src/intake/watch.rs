@@ -15,8 +15,7 @@ use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::{Condvar, Mutex};
 
-use super::intake::Depth;
-use super::{Directory, log};
+use super::{Depth, Intake, log};
 
 /// Only Linux says when a writer closes a file. Elsewhere a pause is the only sign.
 const REPORTS_CLOSES: bool = cfg!(target_os = "linux");
@@ -28,7 +27,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_secs(5);
 const MARKER: &str = "marker-";
 
-pub(super) enum Job {
+pub(crate) enum Job {
     /// Something happened at this key.
     Look(String),
     /// The mirror changed here, or anywhere.
@@ -43,11 +42,12 @@ struct Heard {
     last_marker: u64,
 }
 
-pub(super) struct Watch {
+pub(crate) struct Watch {
     home: PathBuf,
     heard: Arc<(Mutex<Heard>, Condvar)>,
     jobs: Sender<Job>,
     watcher: Option<Mutex<RecommendedWatcher>>,
+    is_polled: bool,
 }
 
 impl Watch {
@@ -60,7 +60,7 @@ impl Watch {
         let watcher = RecommendedWatcher::new(move |event| listener.hear(event), config.with_event_kinds(kinds))
             .and_then(|mut watcher| watcher.watch(home, RecursiveMode::Recursive).map(|()| watcher.into()))
             .inspect_err(|error| tracing::warn!("cannot watch {}, so it is polled: {error}", home.display()));
-        (Self { home: home.into(), heard, jobs, watcher: watcher.ok() }, queue)
+        (Self { home: home.into(), heard, jobs, is_polled: watcher.is_err(), watcher: watcher.ok() }, queue)
     }
 
     pub fn update_soon(&self, path: Option<LakePath>) {
@@ -122,21 +122,30 @@ impl Listener {
     }
 }
 
-/// Does the jobs on a thread of its own, for as long as the directory lives.
-pub(super) fn work(directory: Weak<Directory>, jobs: Receiver<Job>) {
+/// A presenter whose real files follow the mirror.
+pub(crate) trait Follower: Send + Sync + 'static {
+    fn intake(&self) -> &Intake;
+
+    /// The mirror changed at `path`, or anywhere.
+    fn update(&self, path: Option<&LakePath>);
+}
+
+/// Does the jobs on a thread of its own, for as long as the follower lives.
+pub(crate) fn work(follower: Weak<impl Follower>, jobs: Receiver<Job>) {
     std::thread::spawn(move || {
         let (mut keys, mut since, mut must_poll) = (HashSet::new(), Instant::now(), false);
         loop {
             let job = jobs.recv_timeout(if keys.is_empty() { POLL } else { QUIET });
-            let Some(directory) = directory.upgrade() else { return };
+            let Some(follower) = follower.upgrade() else { return };
+            let intake = follower.intake();
             match job {
-                Ok(Job::Update(path)) => directory.update(path.as_ref()),
+                Ok(Job::Update(path)) => follower.update(path.as_ref()),
                 Ok(Job::Look(key)) if keys.is_empty() => (keys, since) = (HashSet::from([key]), Instant::now()),
                 Ok(Job::Look(key)) if since.elapsed() < LONGEST_WAIT => drop(keys.insert(key)),
-                Ok(Job::Look(key)) => must_poll = !directory.look(keys.drain().chain([key])),
+                Ok(Job::Look(key)) => must_poll = !intake.look(keys.drain().chain([key])),
                 Err(RecvTimeoutError::Timeout) => {
-                    let everything = (must_poll || directory.watch.watcher.is_none()).then(String::new);
-                    must_poll = !directory.look(keys.drain().chain(everything));
+                    let everything = (must_poll || intake.watch.is_polled).then(String::new);
+                    must_poll = !intake.look(keys.drain().chain(everything));
                 }
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -144,9 +153,9 @@ pub(super) fn work(directory: Weak<Directory>, jobs: Receiver<Job>) {
     });
 }
 
-impl Directory {
+impl Intake {
     /// Takes in the edits if there is one at any of `keys`. False after a failure that may pass.
-    fn look(&self, mut keys: impl Iterator<Item = String>) -> bool {
+    pub fn look(&self, mut keys: impl Iterator<Item = String>) -> bool {
         // Laying out makes events too.
         let mut refusals = self.turn.lock();
         let depth = |key: &str| if key.is_empty() { Depth::All } else { Depth::Entry };

@@ -20,7 +20,7 @@ const SCHEMA: &str = "
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Laid {
+pub(crate) enum Laid {
     /// A whole folder also gets what is added to it later.
     Dir { whole: bool },
     /// With no stamp it is not on disk: a program was about to write over it, so it was not fetched.
@@ -29,7 +29,7 @@ pub(super) enum Laid {
 
 /// Changes whenever a real file does.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     pub size: u64,
     inode: u64,
     /// In nanoseconds since 1970.
@@ -39,16 +39,17 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
+    #[cfg_attr(unix, expect(unused_variables, reason = "there the metadata has it all"))]
+    fn of(path: &Path, metadata: &Metadata) -> std::io::Result<Self> {
         let modified = metadata.modified().map_or(0, nanoseconds);
         #[cfg(unix)]
         let (inode, changed) = {
             use std::os::unix::fs::MetadataExt;
             (metadata.ino(), metadata.ctime() * 1_000_000_000 + metadata.ctime_nsec())
         };
-        #[cfg(not(unix))]
-        let (inode, changed) = (0, modified);
-        Self { size: metadata.len(), inode, modified, changed }
+        #[cfg(windows)]
+        let (inode, changed) = crate::windows::identity(path)?;
+        Ok(Self { size: metadata.len(), inode, modified, changed })
     }
 
     /// Some filesystems keep only whole seconds.
@@ -70,7 +71,7 @@ fn nanoseconds(time: SystemTime) -> i64 {
 
 /// What is really at a path. A link is never followed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Real {
+pub(crate) enum Real {
     Nothing,
     Dir,
     File(Stamp),
@@ -80,13 +81,15 @@ pub(super) enum Real {
 
 impl Real {
     pub fn at(path: &Path) -> Result<Self> {
-        Ok(match fs::symlink_metadata(path) {
-            Ok(metadata) if metadata.is_dir() => Self::Dir,
-            Ok(metadata) if metadata.is_file() => Self::File(Stamp::of(&metadata)),
-            Ok(_) => Self::Special,
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Self::Nothing,
-            Err(error) => return Err(lsm_mirror::Error::from(error).context(path.display())),
-        })
+        let found = fs::symlink_metadata(path).and_then(|metadata| match metadata.file_type() {
+            kind if kind.is_dir() => Ok(Self::Dir),
+            kind if kind.is_file() => Stamp::of(path, &metadata).map(Self::File),
+            _ => Ok(Self::Special),
+        });
+        match found {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(Self::Nothing),
+            other => other.map_err(|error| lsm_mirror::Error::from(error).context(path.display())),
+        }
     }
 
     /// Whether it is as the ledger has it.
@@ -100,16 +103,16 @@ impl Real {
 }
 
 /// A key with its new entry, or with `None` to forget it.
-pub(super) type Row = (String, Option<Laid>);
+pub(crate) type Row = (String, Option<Laid>);
 
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     entries: RwLock<BTreeMap<String, Laid>>,
     database: Mutex<Connection>,
 }
 
 impl Ledger {
-    pub fn open(home: &Path) -> Result<Self> {
-        let database = Connection::open(home.join("ledger.db"))?;
+    pub fn open(file: &Path) -> Result<Self> {
+        let database = Connection::open(file)?;
         database.execute_batch(SCHEMA)?;
         let mut entries = BTreeMap::new();
         let mut query = database.prepare("SELECT key, json FROM laid")?;

@@ -1,0 +1,71 @@
+//! Real files in an ordinary folder.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use lsm_mirror::{ErrorKind, Result};
+
+use crate::intake::ledger::Real;
+use crate::intake::{Disk, ancestors, outside};
+
+pub(super) struct PlainDisk(pub PathBuf);
+
+impl PlainDisk {
+    /// Fails if this system would take `key` for another file.
+    pub fn check_name(&self, key: &str) -> Result<()> {
+        let why = if is_forbidden(key) {
+            "Windows forbids that name"
+        } else if ancestors(key).any(|part| is_in_other_case(&self.0.join(part))) {
+            "a name that differs only in letter case is laid out already"
+        } else {
+            return Ok(());
+        };
+        Err(ErrorKind::Invalid.because(format!("cannot lay out {key}: {why}; read it with Spark or notebookutils.fs")))
+    }
+}
+
+impl Disk for PlainDisk {
+    fn real(&self, key: &str) -> Result<Real> {
+        let path = self.0.join(key);
+        if is_forbidden(key) || (!key.is_empty() && is_in_other_case(&path)) {
+            return Ok(Real::Nothing);
+        }
+        Real::at(&path)
+    }
+
+    fn names(&self, key: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(self.0.join(key)).into_iter().flatten() {
+            match entry?.file_name().into_string() {
+                Ok(name) => names.push(name),
+                Err(_) => tracing::warn!("a file in {key} is left out: its name is not UTF-8"),
+            }
+        }
+        Ok(names)
+    }
+
+    fn open(&self, key: &str) -> Result<Option<File>> {
+        match File::open(self.0.join(key)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            // Its writer lets nobody read it, and will close it.
+            Err(error) if cfg!(windows) => Err(lsm_mirror::Error::from(error).context(key)),
+            other => other.map(Some).map_err(|error| outside(key, &error.to_string())),
+        }
+    }
+
+    fn remove_file(&self, key: &str) -> Result<()> {
+        Ok(fs::remove_file(self.0.join(key))?)
+    }
+}
+
+fn is_forbidden(key: &str) -> bool {
+    cfg!(windows) && key.split('/').any(crate::windows_names::is_forbidden)
+}
+
+/// Whether `path` leads to something whose own name is spelled in another case.
+fn is_in_other_case(path: &Path) -> bool {
+    let fold = |path: &Path| path.file_name().map(|name| name.to_string_lossy().to_uppercase());
+    cfg!(any(windows, target_os = "macos"))
+        && !path.is_symlink()
+        && path.canonicalize().is_ok_and(|own| own.file_name() != path.file_name() && fold(&own) == fold(path))
+}
