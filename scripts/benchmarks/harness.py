@@ -58,6 +58,8 @@ class Trial:
     contender: str
     lake: Lake
     samples: list[tuple[str, Sample]] = field(default_factory=list)
+    # To empty once the contender has stopped, and so can put nothing back.
+    uploads_to: Path | None = None
 
     def enter(self, context: AbstractContextManager[Any]) -> Any:
         """Enters a context that ends with the trial."""
@@ -131,4 +133,7 @@ def run_trial(bench: Bench, name: str, contender: Callable[[Trial], None]) -> li
         trial = Trial(bench, name, Lake(folder, bench.emulator, cleanup))
         contender(trial)
     shutil.rmtree(folder)
+    if trial.uploads_to:
+        shutil.rmtree(trial.uploads_to)
+        trial.uploads_to.mkdir()
     return trial.samples

@@ -168,10 +168,6 @@ def create_all(folder: Path, tree: dict[str, bytes]) -> None:
             file.write(content)
 
 
-def empty_after(trial: Trial, remote: Path) -> None:
-    trial.lake.cleanup.callback(lambda: [path.unlink() for path in remote.iterdir()])
-
-
 def create(bench: Bench) -> Iterator[Scenario]:
     tree, remote = {f"{n}.json": noise(4 * KIB, n) for n in range(bench.scaled(1000))}, remote_folder(bench, "new")
     local, stored = (f"Create {len(tree):,} files of 4 KiB {how}" for how in ("in the sandbox", "until all are stored"))
@@ -182,7 +178,7 @@ def create(bench: Bench) -> Iterator[Scenario]:
         check(snapshot(folder) == tree, "a file differs")
 
     def in_writethrough(trial: Trial, folder: Path) -> None:
-        empty_after(trial, remote)
+        trial.uploads_to = remote
         with trial.timing(stored):
             create_all(folder, tree)
             wait_until_stored(remote, dict.fromkeys(tree, 4 * KIB))
@@ -199,7 +195,7 @@ def upload(bench: Bench) -> Iterator[Scenario]:
     row = f"Upload {size(length)}, from close"
 
     def workload(trial: Trial, folder: Path) -> None:
-        empty_after(trial, remote)
+        trial.uploads_to = remote
         with open(source, "rb") as original, open(folder / source.name, "wb") as copy:
             shutil.copyfileobj(original, copy, MIB)
             with trial.timing(row):

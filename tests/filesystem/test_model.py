@@ -10,8 +10,8 @@ import pytest
 from tests.filesystem.model import NAMES, ApiReference, Posix, RemoteWriter, Step, ThroughApi, version_content
 from tests.support.mount import SEED, SOAK, ApiError, noise, snapshot, write_tree
 
-SEEDS = range(SEED, SEED + (25 if SOAK else 2))
-STEPS = 600 if SOAK else 250
+SEEDS = range(SEED, SEED + (10 if SOAK else 1))
+STEPS = 600 if SOAK else 400
 LOOKS = ("read", "stat", "list")
 
 
@@ -26,7 +26,7 @@ class Run:
     def __init__(self, lake, write_mode, interface, seed):
         self.lake, self.rng, self.remote = lake, random.Random(seed), lake.files / "model"
         self.writes_through, self.mounted = write_mode == "writethrough", interface == "fuse"
-        self.reference = (Posix if self.mounted else ApiReference)(lake.folder / "reference")
+        self.reference = (ApiReference if interface == "api" else Posix)(lake.folder / "reference")
         # Paths that the sandbox has changed, where OneLake's later changes need not show.
         self.touched = set()
         self.outcomes = Counter()
@@ -37,7 +37,10 @@ class Run:
         self.writer = RemoteWriter(lake.files / "contended", lake.folder / "scratch", seed)
         files_mode = "lazy" if self.mounted else "mirror"
         self.mount = lake.mount(write_mode=write_mode, files_mode=files_mode, cache_max_size="16MiB")
-        self.product = Posix(self.mount.files / "model") if self.mounted else ThroughApi(self.mount, "Files/model")
+        self.through_api = ThroughApi(self.mount, "Files/model")
+        self.product = self.through_api if interface == "api" else Posix(self.mount.files / "model")
+        if interface == "directory":
+            self.mount.api.lay_out(path="Files/model", recursive=True)
 
     def operate(self):
         step = Step(self.rng, self.reference.OPERATIONS, self.reference.root)
@@ -54,7 +57,7 @@ class Run:
         self.settle()
         step = Step(self.rng, ["write", "write", "unlink", "mkdir"], self.reference.root)
         untouched = not any(step.path.is_relative_to(path) or path.is_relative_to(step.path) for path in self.touched)
-        if self.writes_through or untouched:
+        if (self.writes_through or untouched) and (self.remote / step.path).parent.is_dir():
             print("on OneLake:", step)
             assert Posix(self.remote).apply(step) == Posix(self.reference.root).apply(step)
             self.mount.api.refresh()
@@ -89,6 +92,7 @@ class Run:
     def compare(self):
         self.settle()
         assert brief(self.product.snapshot()) == brief(self.reference.snapshot())
+        assert brief(self.through_api.snapshot()) == brief(self.reference.snapshot())
         if self.writes_through:
             assert brief(snapshot(self.remote, folders=True)) == brief(self.reference.snapshot())
         else:
@@ -96,7 +100,7 @@ class Run:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("interface", ["api", "fuse"])
+@pytest.mark.parametrize("interface", ["api", "fuse", "directory"])
 def test_random_operations_agree_with_a_plain_directory(lake, write_mode, interface, seed):
     run = Run(lake, write_mode, interface, seed)
     weights = {run.operate: 85, run.change_onelake: 5, run.read_contended: 6, run.refresh: 2, run.restart: 1}
