@@ -1,4 +1,4 @@
-//! The reading calls of Fabric REST.
+//! Fabric REST: its routes, and the calls that describe items.
 
 use std::collections::HashMap;
 use std::fs;
@@ -17,7 +17,7 @@ use crate::location::{relative, segments};
 use crate::reply::{Failure, Outcome, Reply};
 use crate::request::Request;
 use crate::world::World;
-use crate::{Operation, shortcuts};
+use crate::{Operation, jobs, livy, shortcuts};
 
 const ACTIVE_VALUE_SET: &str = ".active-value-set";
 const ONELAKE: &str = "https://onelake.dfs.fabric.microsoft.com";
@@ -27,7 +27,7 @@ const ONELAKE: &str = "https://onelake.dfs.fabric.microsoft.com";
 pub struct Definitions(Mutex<HashMap<String, (Value, u32)>>);
 
 pub fn serve(world: &World, request: &Request) -> Outcome {
-    if request.operation() != Operation::Fabric {
+    if request.operation() == Operation::Unsupported {
         return Err(Failure::unsupported());
     }
     match &segments(&request.path)?[..] {
@@ -77,6 +77,10 @@ fn in_workspace(world: &World, request: &Request, workspace: &Workspace, path: &
         ("GET", "items", ["shortcuts"]) => page(world, request, "value", shortcuts::list(&world.root, &item)),
         ("GET", "lakehouses", ["tables"]) => page(world, request, "data", tables(workspace, &item)?),
         ("POST", _, ["getDefinition"]) => definition(world, request, &item),
+        (_, "lakehouses", ["livyApi", "versions", "2023-12-01", "sessions", path @ ..]) => {
+            livy::serve(world, request, &item, path)
+        }
+        _ if item.kind == "Notebook" => jobs::serve(world, request, workspace, &item, (collection, path)),
         _ => Err(Failure::not_found("EntityNotFound")),
     }
 }
@@ -116,7 +120,7 @@ fn tables(workspace: &Workspace, item: &Item) -> Outcome<Vec<Value>> {
         .collect())
 }
 
-fn page(world: &World, request: &Request, key: &str, all: Vec<Value>) -> Outcome {
+pub fn page(world: &World, request: &Request, key: &str, all: Vec<Value>) -> Outcome {
     let token = request.query("continuationToken").map_or_else(|| Ok(Token::at("0".into())), Token::decode)?;
     let start = token.position.parse().unwrap_or(all.len()).min(all.len());
     let (end, next) = match token.empty_page(world) {

@@ -32,6 +32,12 @@ pub struct Options {
     pub honour_begin_from: bool,
     /// Whether a recursive listing goes into shortcuts. What OneLake does is unconfirmed.
     pub list_into_shortcuts: bool,
+    /// The command that runs the code of Livy sessions and jobs; see `interpreter.rs`. Without it they are refused.
+    pub interpreter: Vec<String>,
+    /// How often a new Livy session is seen as starting.
+    pub session_start_looks: u32,
+    /// Makes new Livy sessions fail to start, for this reason.
+    pub session_failure: Option<String>,
 }
 
 impl Default for Options {
@@ -50,6 +56,9 @@ impl Default for Options {
             refuse_names: false,
             honour_begin_from: true,
             list_into_shortcuts: false,
+            interpreter: Vec::new(),
+            session_start_looks: 1,
+            session_failure: None,
         }
     }
 }

@@ -38,6 +38,12 @@ pub enum Operation {
     SetMetadata,
     /// A Fabric REST call that only reads.
     Fabric,
+    OpenSession,
+    CloseSession,
+    RunStatement,
+    StartJob,
+    /// Of a statement or a job.
+    Cancel,
     Secret,
     Token,
     /// Anything else that may change something. It is logged and refused.
@@ -74,6 +80,11 @@ impl Request {
             (Service::Vault, "GET") => Operation::Secret,
             (Service::Fabric, "GET") => Operation::Fabric,
             (Service::Fabric, "POST") if self.path.ends_with("/getDefinition") => Operation::Fabric,
+            (Service::Fabric, "POST") if self.path.ends_with("/sessions") => Operation::OpenSession,
+            (Service::Fabric, "POST") if self.path.ends_with("/statements") => Operation::RunStatement,
+            (Service::Fabric, "POST") if self.path.ends_with("/instances") => Operation::StartJob,
+            (Service::Fabric, "POST") if self.path.ends_with("/cancel") => Operation::Cancel,
+            (Service::Fabric, "DELETE") if self.path.contains("/sessions/") => Operation::CloseSession,
             (Service::Dfs, "GET") if self.query("resource") == Some("filesystem") => Operation::List,
             (Service::Blob, "GET") if self.query("comp") == Some("list") => Operation::List,
             (Service::Dfs | Service::Blob, "GET") => Operation::Read,
@@ -118,6 +129,12 @@ impl Request {
 
     pub fn flag(&self, name: &str) -> Outcome<bool> {
         Ok(self.optional(name)?.unwrap_or(false))
+    }
+
+    pub fn json(&self) -> Outcome<serde_json::Value> {
+        let is_json = self.header("content-type").is_some_and(|kind| kind.starts_with("application/json"));
+        let body = serde_json::from_slice(&self.body.concat()).ok().filter(|_| is_json);
+        body.ok_or_else(|| Failure::new(400, "BadRequest", "The body must be JSON."))
     }
 
     pub fn body_len(&self) -> u64 {

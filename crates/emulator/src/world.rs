@@ -9,8 +9,10 @@ use tokio::sync::watch;
 use crate::Options;
 use crate::fabric::Definitions;
 use crate::faults::Dice;
+use crate::jobs::Jobs;
 use crate::link::Clock;
 use crate::listing::Cursors;
+use crate::livy::Sessions;
 use crate::record::Record;
 use crate::sign_in::Tokens;
 use crate::storage::Storage;
@@ -27,6 +29,8 @@ pub struct World {
     pub cursors: Cursors,
     pub tokens: Tokens,
     pub definitions: Definitions,
+    pub sessions: Sessions,
+    pub jobs: Jobs,
 }
 
 impl World {
@@ -42,6 +46,8 @@ impl World {
             cursors: Cursors::default(),
             tokens: Tokens::default(),
             definitions: Definitions::default(),
+            sessions: Sessions::default(),
+            jobs: Jobs::default(),
         }
     }
 

@@ -8,6 +8,7 @@ mod azure;
 mod cache;
 mod catalog;
 mod change;
+pub mod compute;
 mod delta_log;
 mod error;
 mod file;

@@ -51,7 +51,8 @@ pub struct Mirror {
     pub(crate) purpose: Purpose,
     /// The time of folders that have none of their own.
     pub(crate) opened_at: SystemTime,
-    azure: Arc<Azure>,
+    pub(crate) azure: Arc<Azure>,
+    pub(crate) livy: crate::compute::Sessions,
     pub(crate) catalog: Catalog,
     pub(crate) listings: Arc<Listings>,
     pub(crate) cache: Arc<Cache>,
@@ -107,6 +108,7 @@ impl Mirror {
             guesser: Guesser::new(listings.clone(), cache.clone()),
             pinning: Pinning::new(settings),
             azure,
+            livy: Default::default(),
             catalog,
             listings,
             cache,
@@ -120,6 +122,7 @@ impl Mirror {
             listener: OnceLock::new(),
             sandbox,
         });
+        mirror.close_abandoned_livy();
         mirror
             .set_default(None, None)
             .map_err(|error| advise(error, "set lakehouses.default (LOCAL_SPARK_DEFAULT_LAKEHOUSE)"))?;
@@ -130,6 +133,7 @@ impl Mirror {
 
     /// Waits for uploads, and ends the shadows that end with the session.
     pub fn close(&self) -> Result<()> {
+        self.close_all_livy();
         let outcome = self.flush().and(self.end_session());
         self.edits.tidy();
         self.journal.tidy();

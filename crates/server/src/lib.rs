@@ -3,6 +3,7 @@
 mod calls;
 mod channel;
 mod cli;
+mod fabric;
 mod kernel;
 mod mcp;
 mod ops;

@@ -14,6 +14,7 @@ from .scope import Json
 
 # Spark writes these itself: Python would lose the session's time zone, or has no such type.
 _AS_TEXT = ("timestamp", "date", "time", "interval", "variant")
+_RESULT_COUNTS = {"num_inserted_rows": "inserted", "num_updated_rows": "updated", "num_deleted_rows": "deleted"}
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -58,6 +59,15 @@ def to_rows(frame: Any, limit: int, exact: bool) -> Json:
         rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
     values = [[plain(value, exact) for value in row] for row in rows[:limit]]
     return {"columns": columns, "types": types, "rows": values, "truncated": len(rows) > limit}
+
+
+def affected_rows(frame: Any) -> Json | None:
+    """The counts in the result of an UPDATE, DELETE or MERGE. None for any other result."""
+    if frame.columns[:1] != ["num_affected_rows"] or not frame.isLocal():
+        return None
+    counts = frame.collect()[0].asDict()
+    named = {name: counts[column] for column, name in _RESULT_COUNTS.items() if column in counts}
+    return {"affected_rows": counts["num_affected_rows"], "source": "result", **named}
 
 
 def _collect(frame: Any, types: list[str], exact: bool) -> list[Any]:

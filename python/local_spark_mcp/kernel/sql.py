@@ -15,7 +15,6 @@ from .scope import Json, Scope
 # As many as `show()` prints.
 CELL_ROWS = 20
 DEFAULT_BATCH_ROWS = 10_000
-_RESULT_COUNTS = {"num_inserted_rows": "inserted", "num_updated_rows": "updated", "num_deleted_rows": "deleted"}
 _INSERTS = ("AppendData", "OverwriteByExpression", "DeltaDynamicPartitionOverwriteCommand")
 _CREATES = ("CreateTableAsSelect", "ReplaceTableAsSelect")
 
@@ -94,12 +93,8 @@ def _stream(frame: Any, batch_rows: int, send: Callable[[Json, bytes], None]) ->
 
 def _metrics(running: Scope, frame: Any, began: float) -> Json | None:
     """How many rows a write changed."""
-    if frame.columns[:1] == ["num_affected_rows"] and frame.isLocal():
-        counts = frame.collect()[0].asDict()
-        named = {name: counts[column] for column, name in _RESULT_COUNTS.items() if column in counts}
-        return {"affected_rows": counts["num_affected_rows"], "source": "result", **named}
     if frame.columns:
-        return None
+        return frames.affected_rows(frame)
 
     plan = frame._jdf.queryExecution().analyzed()
     kind = plan.getClass().getSimpleName()

@@ -11,7 +11,7 @@ use crate::report::{Definition, DefinitionPart, Item, Workspace};
 use crate::store::{Discovery, LakehouseItem, Shortcut};
 use crate::{ErrorKind, LakePath, Result};
 
-const FABRIC: Service = Service { name: "Fabric", scope: "https://api.fabric.microsoft.com/.default" };
+pub(super) const FABRIC: Service = Service { name: "Fabric", scope: "https://api.fabric.microsoft.com/.default" };
 /// Fabric suggests polling every 20 s, but a definition is usually ready within one.
 const FIRST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_OPERATION: Duration = Duration::from_secs(300);
@@ -81,13 +81,17 @@ impl Discovery for Azure {
 }
 
 impl Azure {
-    fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
+    pub(crate) fn fabric_url(&self, path: &[&str]) -> String {
+        with_path(&self.fabric, path.iter().copied()).into()
+    }
+
+    pub(crate) fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
         let url = with_query(with_path(&self.fabric, path.iter().copied()), query);
         Ok(serde_json::from_slice(self.send(FABRIC, Request::new(url, Method::Get))?.body())?)
     }
 
     /// Every page of a list. The URLs are built here rather than taken from replies, so the token stays with Fabric.
-    fn rows(&self, path: &[&str]) -> Result<Vec<Value>> {
+    pub(crate) fn rows(&self, path: &[&str]) -> Result<Vec<Value>> {
         let mut rows = Vec::new();
         let mut page = self.get(path, &[])?;
         loop {

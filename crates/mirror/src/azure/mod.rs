@@ -1,5 +1,6 @@
 //! Everything that talks to Azure. This file sends one request: signed in, retried, and with its failure explained.
 
+mod compute;
 mod dfs;
 mod fabric;
 mod sign_in;
@@ -14,6 +15,7 @@ use azure_core::http::{
     RawResponse, Request, RetryOptions, Transport,
 };
 use azure_core::time::Duration;
+pub(crate) use compute::Sent;
 use futures::StreamExt;
 use lsm_config::Settings;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -35,6 +37,8 @@ struct Service {
 
 pub(crate) struct Azure {
     pipeline: Pipeline,
+    /// For requests that must never be repeated.
+    single_try: Pipeline,
     tokens: Tokens,
     onelake: Url,
     fabric: Url,
@@ -61,7 +65,9 @@ impl Azure {
             ..Default::default()
         };
         let version = Some(env!("CARGO_PKG_VERSION"));
+        let once = ClientOptions { retry: RetryOptions::none(), ..options.clone() };
         Ok(Self {
+            single_try: Pipeline::new(Some("local-spark-mcp"), version, once, Vec::new(), Vec::new(), None),
             pipeline: Pipeline::new(Some("local-spark-mcp"), version, options, Vec::new(), Vec::new(), None),
             tokens: Tokens::new(credential),
             fabric: endpoint(&settings.endpoints.fabric, FABRIC_API)?,

@@ -88,6 +88,19 @@ impl Sender {
         Ok(())
     }
 
+    /// For a change that is not to a file. The entry is written first, so that a crash cannot hide it.
+    pub fn audited_call<T>(&self, action: &str, url: &str, send: impl FnOnce(WritePermit) -> Result<T>) -> Result<T> {
+        self.record(action, url, None, None)?;
+        send(self.permit).inspect_err(|error| drop(self.record(action, url, None, Some(error))))
+    }
+
+    fn record(&self, action: &str, url: &str, to: Option<&LakePath>, failure: Option<&Error>) -> std::io::Result<()> {
+        let mut entry = json!({"time": chrono::Utc::now(), "action": action, "url": url});
+        to.inspect(|to| entry["to"] = to.url().into());
+        failure.inspect(|failure| entry["failed"] = failure.message.clone().into());
+        self.audit.lock().write_all(format!("{entry}\n").as_bytes())
+    }
+
     /// The entry is written first, so that a crash cannot hide a change.
     fn audited<T>(
         &self,
@@ -96,12 +109,7 @@ impl Sender {
         to: Option<&LakePath>,
         send: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let record = |failure: Option<&Error>| {
-            let mut entry = json!({"time": chrono::Utc::now(), "action": action, "url": path.url()});
-            to.inspect(|to| entry["to"] = to.url().into());
-            failure.inspect(|failure| entry["failed"] = failure.message.clone().into());
-            self.audit.lock().write_all(format!("{entry}\n").as_bytes())
-        };
+        let record = |failure: Option<&Error>| self.record(action, &path.url(), to, failure);
         record(None)?;
         send().map_err(|error| {
             let _ = record(Some(&error));

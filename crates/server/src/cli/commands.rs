@@ -6,12 +6,14 @@ use clap::{Parser, Subcommand};
 use lsm_config::ConfigArgs;
 
 use super::init::Init;
+use super::on_fabric::OnFabric;
 use super::run::Run;
 use crate::ops::catalog::ListTables;
 use crate::ops::describe::DescribeTable;
 use crate::ops::diff::ShadowDiff;
 use crate::ops::files::{ClearMirror, SyncFiles};
 use crate::ops::insight::{DriverLog, SparkJobs};
+use crate::ops::runs::FabricRuns;
 use crate::ops::shadows::{DiscardShadow, RestoreShadow};
 use crate::ops::snapshot::Snapshot;
 
@@ -79,6 +81,9 @@ pub enum Command {
     },
     /// Run notebooks
     Run(Run),
+    /// List a notebook's recent runs on Fabric, with failure reasons and the driver's log
+    #[command(long_about = None)]
+    Runs(FabricRuns),
     /// Keep a kernel alive between commands
     #[command(subcommand)]
     Session(SessionCommand),
@@ -144,6 +149,8 @@ pub enum SessionCommand {
         /// Stay in the foreground until Ctrl-C
         #[arg(long)]
         foreground: bool,
+        #[command(flatten)]
+        fabric: OnFabric,
     },
     /// Show the session, and what it is running
     Status,

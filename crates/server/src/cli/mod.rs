@@ -9,6 +9,7 @@ mod doctor;
 mod help;
 mod init;
 mod junit;
+mod on_fabric;
 mod publish;
 mod run;
 mod sandboxes;
@@ -92,8 +93,9 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         }
         Command::Code { code } => context.run(&RunCode { code: terminal::text_or_stdin(code)?, max_bytes: UNCAPPED }),
         Command::Run(run) => run.run(context),
-        Command::Session(SessionCommand::Start { foreground: false }) => background::start(context),
-        Command::Session(SessionCommand::Start { foreground: true }) => background::serve(context),
+        Command::Runs(runs) => context.run(&runs),
+        Command::Session(SessionCommand::Start { foreground: false, fabric }) => background::start(context, &fabric),
+        Command::Session(SessionCommand::Start { foreground: true, fabric }) => background::serve(context, &fabric),
         Command::Session(SessionCommand::Status) => context.remote()?.run(&runtime::SessionInfo {}, false),
         Command::Session(SessionCommand::Interrupt) => context.remote()?.run(&runtime::Interrupt {}, false),
         Command::Session(SessionCommand::Stop) => background::stop(context),
@@ -137,6 +139,7 @@ fn next_actions(command: &Command) -> &'static [&'static str] {
         Command::Notebooks => &["lsm run NOTEBOOK"],
         Command::Run(_) | Command::Shadows => &["lsm diff"],
         Command::Session(SessionCommand::Start { .. }) => &["lsm sql QUERY", "lsm code CODE", "lsm session stop"],
+        Command::Runs(_) => &["lsm runs NOTEBOOK --run ID", "lsm run NOTEBOOK --as-of TIME"],
         Command::Jobs(_) => &["lsm jobs JOB", "lsm logs"],
         _ => &[],
     }

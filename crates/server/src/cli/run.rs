@@ -8,7 +8,9 @@ use serde_json::{Map, Value, json};
 
 use super::context::{Context, Venue};
 use super::junit::{self, Case};
+use super::on_fabric::{self, OnFabric};
 use super::write;
+use crate::fabric::job::RunJob;
 use crate::ops::notebook::RunNotebook;
 use crate::outcome::{Error, Kind, Outcome, Result};
 use crate::text::{count, stack};
@@ -31,7 +33,7 @@ pub struct Run {
     #[arg(long)]
     keep_going: bool,
     /// Give each notebook a new sandbox, and throw it away afterwards
-    #[arg(long)]
+    #[arg(long, conflicts_with = "on")]
     fresh: bool,
     /// Stop each notebook after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
@@ -42,6 +44,11 @@ pub struct Run {
     /// Write the executed notebook to this .ipynb file, or each one into this folder
     #[arg(long, value_name = "PATH")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    fabric: OnFabric,
+    /// With --on fabric, start the workspace's own notebook as a job, and follow it to its end
+    #[arg(long, requires = "on", conflicts_with_all = ["cells", "keep_going", "output", "environment"])]
+    job: bool,
 }
 
 fn parameter(pair: &str) -> std::result::Result<(String, Value), &'static str> {
@@ -59,10 +66,16 @@ impl Run {
         if self.notebooks.len() > 1 && self.output.as_deref().is_some_and(is_ipynb) {
             return Err(Error::invalid("with several notebooks, --output must be a folder"));
         }
-        let mut cases = if self.fresh {
-            self.each(|request| in_fresh_sandbox(context, request))
+        let mut cases = if self.job {
+            let venue = self.fabric.venue_for_jobs(context, &self.notebooks)?;
+            self.each(|notebook| venue.run(&self.as_job(notebook), true))
+        } else if self.fabric.is_wanted() {
+            let venue = self.fabric.venue_for_cells(context)?;
+            self.each(|notebook| venue.run(&self.request(notebook), false))
+        } else if self.fresh {
+            self.each(|notebook| in_fresh_sandbox(context, &self.request(notebook)))
         } else {
-            let run_all = |venue: &Venue| Ok(self.each(|request| venue.run(request, false)));
+            let run_all = |venue: &Venue| Ok(self.each(|notebook| venue.run(&self.request(notebook), false)));
             context.with_session(&self.request(&self.notebooks[0]), run_all)?
         };
 
@@ -78,14 +91,18 @@ impl Run {
         if let Some(path) = &self.junit {
             write(path, &junit::report(&cases))?;
         }
-        Ok(combine(cases))
+        let mut outcome = combine(cases);
+        if self.fabric.is_wanted() {
+            outcome.notices.extend(on_fabric::check_all_closed(context).err().map(|error| error.message));
+        }
+        Ok(outcome)
     }
 
-    fn each(&self, run: impl Fn(&RunNotebook) -> Result<Outcome>) -> Vec<Case> {
+    fn each(&self, run: impl Fn(&str) -> Result<Outcome>) -> Vec<Case> {
         let mut cases = Vec::new();
         for notebook in &self.notebooks {
             let began = Instant::now();
-            let outcome = run(&self.request(notebook)).unwrap_or_else(Outcome::from);
+            let outcome = run(notebook).unwrap_or_else(Outcome::from);
             let interrupted = outcome.kind() == Some(Kind::Interrupted);
             let name = outcome.data["name"].as_str().unwrap_or(notebook).to_owned();
             cases.push(Case { name, elapsed: began.elapsed(), outcome });
@@ -94,6 +111,15 @@ impl Run {
             }
         }
         cases
+    }
+
+    fn as_job(&self, notebook: &str) -> RunJob {
+        RunJob {
+            notebook: notebook.to_owned(),
+            parameters: Map::from_iter(self.parameters.clone()),
+            lakehouse: self.lakehouse.clone(),
+            timeout_seconds: self.timeout,
+        }
     }
 
     fn request(&self, notebook: &str) -> RunNotebook {

@@ -2,7 +2,7 @@
 
 mod process;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use self::process::Process;
 use crate::calls::Call;
+use crate::fabric::Livy;
 use crate::outcome::{Error, Kind, Result};
 use crate::session::Session;
 
@@ -27,9 +28,19 @@ pub struct Kernel {
     process: Mutex<Option<Arc<Process>>>,
     /// The kernel's `info` when it was last free to give it.
     snapshot: Mutex<Value>,
+    /// If set, this takes every request, and no process is started.
+    fabric: OnceLock<Livy>,
 }
 
 impl Kernel {
+    pub fn use_fabric(&self, livy: Livy) {
+        self.fabric.get_or_init(|| livy);
+    }
+
+    pub fn fabric(&self) -> Option<&Livy> {
+        self.fabric.get()
+    }
+
     /// Runs one request. The caller has the turn, so there is never a second one.
     pub fn request(&self, session: &Session, call: &Call, method: &str, params: Value) -> Result<Value> {
         self.request_within(session, call, None, method, params)
@@ -43,6 +54,9 @@ impl Kernel {
         method: &str,
         params: Value,
     ) -> Result<Value> {
+        if let Some(livy) = self.fabric() {
+            return livy.request(session, call, limit, method, params);
+        }
         let process = self.ensure(session, call)?;
         let result = self.exchange(session, &process, call, limit, method, params);
         if self.snapshot.lock()["spark_started"] != true && call.check().is_ok() && process.is_running() {
@@ -59,6 +73,9 @@ impl Kernel {
 
     /// Asks the control socket. `Null` if there is no kernel.
     pub fn ask(&self, method: &str, params: Value) -> Result<Value> {
+        if let Some(livy) = self.fabric() {
+            return livy.ask(method);
+        }
         self.running().map_or(Ok(Value::Null), |process| process.ask(method, params))
     }
 
@@ -71,6 +88,7 @@ impl Kernel {
     }
 
     pub fn stop(&self) {
+        self.fabric().inspect(|livy| livy.close("it was closed"));
         let process = self.process.lock().take();
         if let Some(process) = process {
             process.stop();

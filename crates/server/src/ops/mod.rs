@@ -9,6 +9,7 @@ pub mod files;
 pub mod insight;
 pub mod notebook;
 pub mod preload;
+pub mod runs;
 pub mod runtime;
 pub mod shadows;
 pub mod snapshot;
@@ -56,7 +57,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    const fn of<T: Operation>(name: &'static str, effect: Effect) -> Self {
+    pub const fn of<T: Operation>(name: &'static str, effect: Effect) -> Self {
         Self {
             name,
             effect,
@@ -117,6 +118,7 @@ pub static OPERATIONS: &[(Spec, &[ToolSet])] = &[
     (runtime::ResetRuntime::SPEC, ALL_ONLY),
     (insight::SparkJobs::SPEC, MONITOR),
     (insight::DriverLog::SPEC, MONITOR),
+    (runs::FabricRuns::SPEC, MONITOR),
     // It copies data to a folder of the caller's choice, which is a person's decision.
     (snapshot::Snapshot::SPEC, &[]),
 ];

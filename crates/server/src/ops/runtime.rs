@@ -45,6 +45,7 @@ impl Operation for SessionInfo {
         let state = match (session.kernel.pid(), session.calls.at_kernel().filter(|other| other.id != call.id)) {
             (_, Some(other)) => format!("busy: {}", session.progress(&other).message),
             (Some(_), None) => "idle".to_owned(),
+            (None, None) if session.kernel.fabric().is_some() => "idle".to_owned(),
             (None, None) => "not started; it starts on first need".to_owned(),
         };
 
@@ -63,6 +64,7 @@ impl Operation for SessionInfo {
             "mountpoint": info.mountpoint,
             "mount_problem": info.mount_problem,
             "preload": session.preload.summary(),
+            "on_fabric": session.kernel.fabric().map(crate::fabric::Livy::describe),
             "kernel": state,
             "kernel_pid": session.kernel.pid(),
             "profile": kernel["profile"],

@@ -111,6 +111,7 @@ pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes
         Request::Clear { lakehouse, paths, edits } => {
             reply(daemon.clear(lakehouse.as_deref(), &paths, edits)?)
         }
+        Request::Fabric(order) => reply(files.fabric.order(order)?),
         Request::Shutdown {} => reply(daemon.stop()?),
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use lsm_mirror::compute::Customer;
 use lsm_mirror::{Draft, ErrorKind, FileRef, IfExists, LakePath, Location, Mirror, Node, Result};
 
 use super::protocol::{CreateMode, Entry, EntryKind, MAX_TRANSFER, Opened};
@@ -23,11 +24,12 @@ pub(super) struct Files<'a> {
     peek: bool,
     handles: HashMap<u64, Handle>,
     last_handle: u64,
+    pub fabric: Customer<'a>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(daemon: &'a Daemon, peek: bool) -> Self {
-        Self { daemon, mirror: &daemon.mirror, peek, handles: HashMap::new(), last_handle: 0 }
+        Self { daemon, mirror: &daemon.mirror, peek, handles: HashMap::new(), last_handle: 0, fabric: Customer::new(&daemon.mirror) }
     }
 
     /// The path that a call names, ready to be read or changed.

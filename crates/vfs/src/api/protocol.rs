@@ -215,6 +215,8 @@ pub enum Request {
         #[serde(default)]
         edits: bool,
     },
+    /// What the order says. A session that it opens is closed when this connection ends.
+    Fabric(lsm_mirror::compute::Order),
     /// Waits for uploads, unmounts and exits.
     Shutdown {},
 }
