@@ -11,6 +11,8 @@ pub mod kernel_env;
 mod mount_table;
 mod presenter;
 pub mod process;
+#[cfg(any(windows, test))]
+mod projfs;
 #[cfg(windows)]
 mod windows;
 #[cfg_attr(not(any(windows, test)), expect(dead_code, reason = "only ProjFS respells names"))]

@@ -25,8 +25,9 @@ class Lake:
         self.daemon = daemon
         self.presenter: str = info["presenter"]
         self.mountpoint: str | None = info["mountpoint"]
+        self.is_lazy = self.presenter in ("fuse", "projfs")
         self.is_mounted = False
-        if self.presenter == "fuse" and self.mountpoint:
+        if self.is_lazy and self.mountpoint:
             with suppress(OSError):
                 self.is_mounted = os.path.samefile(LAKEHOUSE, self.mountpoint)
         # What to give other programs in place of `/lakehouse`.
@@ -46,7 +47,7 @@ class Lake:
         """A real path for a URL or a path on the mount. Without FUSE, its files are fetched first."""
         if self.presenter == "directory":
             return str(self.daemon.call("lay_out", path=path, recursive=recursive, content=content, write=write))
-        if self.presenter != "fuse":
+        if not self.is_lazy:
             raise OSError(errno.ENOTSUP, "nothing is mounted, so only Spark, pandas and `open` can reach", path)
         if below := self.on_mount(path):
             return self.root + below[len(LAKEHOUSE) :]

@@ -49,7 +49,7 @@ class _Hook:
         if not any(own):
             return self._real(*args, **kwargs)
         try:
-            if active.presenter == "fuse":
+            if active.is_lazy:
                 local = (active.local(path) if path else other for path, other in zip(own, given, strict=True))
                 return self._real(*local, *rest, **kwargs)
             if not all(own):

@@ -176,7 +176,7 @@ class Kernel:
 
     def finish_writes(self) -> None:
         """Waits for what a cell wrote to be stored, and raises if that failed."""
-        if self.sandbox["write_mode"] == "writethrough" or self.sandbox["presenter"] == "directory":
+        if self.sandbox["write_mode"] == "writethrough" or self.sandbox["presenter"] in ("directory", "projfs"):
             self.daemon.call("flush")
 
     def take_notices(self) -> list[str]:

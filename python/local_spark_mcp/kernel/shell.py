@@ -170,7 +170,7 @@ def _run_in_shell(command: str) -> int:
                     return process.wait(timeout=0.5)
         except BaseException:
             if sys.platform == "win32":
-                process.kill()
+                subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
             else:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)

@@ -261,6 +261,7 @@ pub struct Resolved {
 #[serde(rename_all = "lowercase")]
 pub enum PresenterKind {
     Fuse,
+    Projfs,
     Directory,
     None,
 }

@@ -19,6 +19,18 @@ pub(super) fn show(mirror: &Arc<Mirror>, launch: &Launch, exit: Sender<()>) -> R
     let wants_fuse = mirror.settings().files.mode == FilesMode::Lazy;
     match launch {
         Launch::Command => Ok(Shown { presenter: None, kind: PresenterKind::None, mountpoint: None, problem: None }),
+        #[cfg(windows)]
+        Launch::Standalone { mountpoint } if wants_fuse => project(mirror, Some(mountpoint)).or_else(|error| {
+            tracing::warn!("{error}");
+            lay_out(mirror, Some(mountpoint), Some(error.message))
+        }),
+        #[cfg(windows)]
+        Launch::Session | Launch::LastingSession if wants_fuse => {
+            let shared = Path::new(LAKEHOUSE);
+            let shown = is_ours_to_use(shared).then(|| project(mirror, Some(shared)).ok()).flatten();
+            let projected = shown.map_or_else(|| project(mirror, None), Ok);
+            projected.or_else(|error| lay_out_for_session(mirror, Some(error.message)))
+        }
         Launch::Standalone { mountpoint } if wants_fuse => mount(mirror, mountpoint, exit),
         Launch::Standalone { mountpoint } => lay_out(mirror, Some(mountpoint), None),
         Launch::Session | Launch::LastingSession if !wants_fuse => lay_out_for_session(mirror, None),
@@ -55,10 +67,18 @@ fn mount(mirror: &Arc<Mirror>, mountpoint: &Path, exit: Sender<()>) -> Result<Sh
     })
 }
 
+#[cfg(windows)]
+fn project(mirror: &Arc<Mirror>, mountpoint: Option<&Path>) -> Result<Shown> {
+    let projfs = crate::projfs::Projfs::start(mirror.clone(), mountpoint)?;
+    let mountpoint = Some(projfs.path().to_owned());
+    Ok(Shown { presenter: Some(projfs), kind: PresenterKind::Projfs, mountpoint, problem: None })
+}
+
 #[cfg(not(target_os = "linux"))]
 fn mount(_: &Arc<Mirror>, _: &Path, _: Sender<()>) -> Result<Shown> {
-    Err(ErrorKind::Invalid
-        .because("a mount needs Linux; set files.mode (LOCAL_SPARK_FILES_MODE) to mirror for a plain folder"))
+    Err(ErrorKind::Invalid.because(
+        "a mount needs Linux or Windows; set files.mode (LOCAL_SPARK_FILES_MODE) to mirror for a plain folder",
+    ))
 }
 
 /// Makes `mountpoint` ready for a mount. Until the returned lock is dropped, no other daemon can do the same.

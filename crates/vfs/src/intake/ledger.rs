@@ -52,6 +52,17 @@ impl Stamp {
         Ok(Self { size: metadata.len(), inode, modified, changed })
     }
 
+    /// What stays the same when a placeholder gets its bytes or other times.
+    #[cfg(any(windows, test))]
+    pub fn of_placeholder(self) -> Self {
+        Self { modified: 0, changed: 0, ..self }
+    }
+
+    #[cfg(test)]
+    pub fn made_up(size: u64, inode: u64, changed: i64) -> Self {
+        Self { size, inode, modified: changed, changed }
+    }
+
     /// Some filesystems keep only whole seconds.
     pub fn is_dated(&self, modified: SystemTime) -> bool {
         self.modified == nanoseconds(modified) || self.modified == nanoseconds(modified) / 1_000_000_000 * 1_000_000_000

@@ -63,6 +63,12 @@ impl Watch {
         (Self { home: home.into(), heard, jobs, is_polled: watcher.is_err(), watcher: watcher.ok() }, queue)
     }
 
+    /// For a presenter that hears of edits itself.
+    #[cfg(any(windows, test))]
+    pub fn told_through(jobs: Sender<Job>) -> Self {
+        Self { home: PathBuf::new(), heard: Arc::default(), jobs, watcher: None, is_polled: false }
+    }
+
     pub fn update_soon(&self, path: Option<LakePath>) {
         let _ = self.jobs.send(Job::Update(path));
     }

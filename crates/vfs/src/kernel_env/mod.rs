@@ -54,6 +54,13 @@ fn prepare_with(command: &mut Command, info: &Info, daemon_file: &Path, is_new: 
              could change OneLake; run `lsm-mount --unmount` first",
         ));
     }
+    if info.presenter == PresenterKind::Projfs {
+        return Ok(Some(format!(
+            "{LAKEHOUSE} is in use or holds other files, so Python's own file calls find /lakehouse but other programs \
+             must use {}",
+            mountpoint.display()
+        )));
+    }
     Ok((info.presenter == PresenterKind::Fuse).then(|| {
         format!(
             "this system allows no private /lakehouse, so Python's own file calls find it but other programs must use \

@@ -17,6 +17,8 @@ use crate::ops::word;
 use crate::outcome::{Error, Outcome, Result};
 use crate::text::{count, plain, stack};
 
+const MOUNTS: &str = if cfg!(windows) { "ProjFS" } else { "FUSE" };
+
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Verdict {
@@ -67,8 +69,9 @@ pub fn run(context: &Context) -> Outcome {
 fn machine(context: &Context, settings: lsm_config::Settings) -> Result<Vec<Check>> {
     let venue = context.private(settings);
     // Another program, since Python's own calls are translated where /lakehouse is not real.
-    let code = "import subprocess; print(subprocess.run(['ls', '/lakehouse/'], capture_output=True).returncode)";
-    let cell = venue.run(&RunCode { code: code.to_owned(), max_bytes: None }, false)?;
+    let lister = if cfg!(windows) { r"['cmd', '/c', 'dir', r'C:\lakehouse']" } else { "['ls', '/lakehouse/']" };
+    let code = format!("import subprocess; print(subprocess.run({lister}, capture_output=True).returncode)");
+    let cell = venue.run(&RunCode { code, max_bytes: None }, false)?;
     let info = venue.run(&SessionInfo {}, false)?;
     let info = info.error.map_or(Ok(info.data), Err)?;
 
@@ -76,9 +79,9 @@ fn machine(context: &Context, settings: lsm_config::Settings) -> Result<Vec<Chec
     let problem = cell.error.clone().or(info["spark_problem"].as_str().map(Error::unavailable));
     let mut checks = vec![Check::of("profile and Java", problem.map_or(Ok(kernel), Err))];
     checks.push(match info["mount_problem"].as_str() {
-        Some(problem) => Check::new("FUSE", Verdict::Warning, problem),
-        None if info["files"] == json!(PresenterKind::Fuse) => Check::new("FUSE", Verdict::Ok, "mounts work"),
-        None => Check::new("FUSE", Verdict::Ok, "not used, as files.mode asks"),
+        Some(problem) => Check::new(MOUNTS, Verdict::Warning, problem),
+        None if info["files"] != json!(PresenterKind::Directory) => Check::new(MOUNTS, Verdict::Ok, "mounts work"),
+        None => Check::new(MOUNTS, Verdict::Ok, "not used, as files.mode asks"),
     });
     let (about_path, others): (Vec<_>, Vec<_>) =
         cell.notices.into_iter().partition(|notice| notice.contains("/lakehouse"));

@@ -1,0 +1,109 @@
+//! The mirror through Windows's Projected File System.
+//!
+//! ProjFS keeps real files on NTFS and asks only for what is not there yet. So names and bytes are answered from the
+//! mirror (`provider`), what programs write comes back through [`crate::intake`], and what the mirror changes is taken
+//! off the disk (`refresh`). All of that is written against [`Volume`], and only `win32` knows Windows.
+
+mod folders;
+mod graves;
+mod provider;
+mod refresh;
+#[cfg(test)]
+mod simulated;
+#[cfg(test)]
+mod tests;
+mod volume;
+#[cfg(windows)]
+mod win32;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use graves::Graves;
+use lsm_mirror::{LakePath, Mirror, Result};
+use provider::Provider;
+use volume::Volume;
+#[cfg(windows)]
+pub(crate) use win32::Projfs;
+
+use crate::intake::ledger::Ledger;
+use crate::intake::watch::{Follower, Job, Watch};
+use crate::intake::{Depth, Intake, log};
+use crate::presenter::Presenter;
+
+struct Projection {
+    provider: Arc<Provider>,
+    intake: Intake,
+}
+
+impl Projection {
+    fn new(mirror: Arc<Mirror>, volume: Arc<dyn Volume>, ledger: &Path) -> Result<(Self, Receiver<Job>)> {
+        let graves = Graves::open(&ledger.with_extension("graves"))?;
+        let (ledger, (jobs, queue)) = (Arc::new(Ledger::open(ledger)?), std::sync::mpsc::channel());
+        let provider = Arc::new(Provider::new(mirror.clone(), volume, ledger.clone(), graves, jobs.clone()));
+        let intake = Intake::new(mirror, provider.clone(), ledger, Watch::told_through(jobs));
+        Ok((Self { provider, intake }, queue))
+    }
+
+    /// Catches up with both sides. Callbacks must be arriving by now, since a renamed file may still need its bytes.
+    fn resume(&self) -> Result<()> {
+        self.recover("")?;
+        self.intake.rescan()?;
+        self.sweep(true);
+        Ok(())
+    }
+}
+
+impl Follower for Projection {
+    fn intake(&self) -> &Intake {
+        &self.intake
+    }
+
+    fn update(&self, path: Option<&LakePath>) {
+        if let Err(error) = self.refresh(path) {
+            self.provider.tell_once(format!("some files in the lakehouse folder are out of date: {error}"));
+        }
+    }
+}
+
+impl Presenter for Projection {
+    fn changed(&self, path: &LakePath) {
+        self.update(Some(path));
+    }
+
+    fn changed_soon(&self, path: LakePath) {
+        self.intake.watch.update_soon(Some(path));
+    }
+
+    fn top_changed(&self) {
+        self.update(None);
+    }
+
+    fn all_changed(&self) {
+        self.update(None);
+    }
+
+    fn settle(&self, path: &LakePath, deep: bool) -> Result<()> {
+        let depth = if deep { Depth::All } else { Depth::Children };
+        self.keys_of(path).iter().try_for_each(|key| self.intake.settle_key(key, depth))
+    }
+
+    fn settle_all(&self) -> Result<()> {
+        self.intake.settle_key("", Depth::All)
+    }
+
+    fn take_refusals(&self) -> Result<()> {
+        self.intake.turn.lock().report()
+    }
+
+    fn cleared(&self, root: Option<&LakePath>) -> Result<()> {
+        root.map_or(vec![String::new()], |root| self.keys_of(root)).iter().try_for_each(|key| self.evict(key))
+    }
+
+    fn stop(&self) {
+        self.settle_all().and_then(|()| self.take_refusals()).unwrap_or_else(|error| log(&error));
+        // They would stay readable, and grow stale.
+        self.evict("").unwrap_or_else(|error| log(&error));
+    }
+}

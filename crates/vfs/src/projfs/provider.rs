@@ -1,0 +1,245 @@
+//! The answers to ProjFS's callbacks. None waits for the intake, whose own file calls cause callbacks.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use lsm_mirror::{ErrorKind, FileRef, Location, Mirror, Node, Result};
+use parking_lot::{Mutex, RwLock};
+
+use super::folders::{Enumeration, Remembered, is_absence, split};
+use super::graves::Graves;
+use super::volume::{Form, Version, Volume};
+use crate::intake::ledger::{Laid, Ledger, Real, Row};
+use crate::intake::watch::Job;
+use crate::intake::{Disk, join, log, outside};
+use crate::windows_names::decode;
+
+/// A multiple of any disk's sector, as ProjFS asks, and small enough for a cancellation to act soon.
+pub(super) const CHUNK: usize = 1 << 20;
+/// An error is better than a program that hangs, should a removal ever wait for a callback.
+const PLACING_PATIENCE: Duration = Duration::from_secs(60);
+
+/// What a program is about to do, while it can still be refused.
+#[derive(Clone, Copy)]
+pub(super) enum Intent<'a> {
+    Write,
+    Remove,
+    /// To this key. An empty one is outside the folder.
+    Rename(&'a str),
+}
+
+pub(super) struct Provider {
+    pub mirror: Arc<Mirror>,
+    pub volume: Arc<dyn Volume>,
+    pub ledger: Arc<Ledger>,
+    pub remembered: Mutex<Remembered>,
+    /// Shared while a placeholder is made and recorded, and held alone while some are removed.
+    pub placing: RwLock<()>,
+    /// The bytes behind each placeholder, with the key that it was made at. It may since have been renamed.
+    pub versions: Mutex<HashMap<Version, (String, FileRef)>>,
+    pub graves: Graves,
+    told: Mutex<HashSet<String>>,
+    jobs: Sender<Job>,
+}
+
+impl Provider {
+    pub fn new(
+        mirror: Arc<Mirror>,
+        volume: Arc<dyn Volume>,
+        ledger: Arc<Ledger>,
+        graves: Graves,
+        jobs: Sender<Job>,
+    ) -> Self {
+        Self {
+            mirror,
+            volume,
+            ledger,
+            remembered: Mutex::default(),
+            placing: RwLock::default(),
+            versions: Mutex::default(),
+            graves,
+            told: Mutex::default(),
+            jobs,
+        }
+    }
+
+    pub fn enumerate(&self, dir: &str) -> Result<Enumeration> {
+        let dir = self.own_spelling(dir);
+        self.touch(&dir)?;
+        match self.entries(&dir) {
+            // The mirror has lost it, and it stays for what a program has in it.
+            Err(error) if is_absence(&error) => Ok(Enumeration::new(Arc::default())),
+            entries => entries.map(Enumeration::new),
+        }
+    }
+
+    /// Makes the placeholder for a name that a program opens. Returns false if there is no such name.
+    pub fn place(&self, key: &str) -> Result<bool> {
+        let (dir, name) = split(key);
+        let dir = self.own_spelling(dir);
+        self.touch(&dir)?;
+        // First without the lock, since this may wait for the network.
+        if self.find(&dir, name)?.is_none() {
+            return Ok(false);
+        }
+        let busy = || ErrorKind::Unavailable.because(format!("{key} is being refreshed"));
+        let _placing = self.placing.try_read_for(PLACING_PATIENCE).ok_or_else(busy)?;
+        let Some(entry) = self.find(&dir, name)? else { return Ok(false) };
+        let key = join(&dir, &entry.spelling);
+        if self.ledger.get(&key).is_some() {
+            // Another program's call placed it, or else its removal has yet to be taken in.
+            return Ok(self.real(&key)? != Real::Nothing);
+        }
+
+        let version = match &entry.node {
+            Node::File(file) => self.keep_version(&key, file)?,
+            _ => Version::nil(),
+        };
+        if let Err(error) = self.volume.write_placeholder(&key, &entry.node, version) {
+            return if self.real(&key)? == Real::Nothing { Err(error) } else { Ok(true) };
+        }
+        let laid = match (&entry.node, self.volume.look(&key)?) {
+            // Whatever else is there already is an edit of this version.
+            (Node::File(file), (Real::File(stamp), _)) => {
+                Laid::File { stamp: Some(stamp.of_placeholder()), tag: file.tag() }
+            }
+            (Node::Dir(_), (Real::Dir, _)) => Laid::Dir { whole: false },
+            _ => return Ok(true),
+        };
+        self.ledger.write(vec![(key, Some(laid))]).map(|()| true)
+    }
+
+    /// Hands `write` the bytes of the version that a placeholder was made for, wherever that is now.
+    pub fn hydrate(
+        &self,
+        version: Version,
+        range: std::ops::Range<u64>,
+        is_cancelled: &AtomicBool,
+        mut write: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let gone = || ErrorKind::Stale.because("the version of the file that was opened is gone");
+        let (key, file) = self.versions.lock().get(&version).cloned().ok_or_else(gone)?;
+        for offset in (range.start..range.end.min(file.attributes().size)).step_by(CHUNK) {
+            if is_cancelled.load(Ordering::Relaxed) {
+                return Err(ErrorKind::Io.because(format!("the read of {key} was cancelled")));
+            }
+            let bytes = self.mirror.read(&file, offset, CHUNK.min((range.end - offset) as usize));
+            if let (Some(ErrorKind::Stale), Ok(Location::Lake(path))) =
+                (bytes.as_ref().err().map(|error| error.kind), self.locate(&key))
+            {
+                // So that opening it again gives the new version.
+                let _ = self.jobs.send(Job::Update(Some(path)));
+            }
+            write(offset, &bytes?)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses what the mirror would. Nothing announces a new file, so that is refused only when it is taken in.
+    pub fn allow(&self, key: &str, intent: Intent) -> Result<()> {
+        let changeable = |key: &str| match self.locate(key)? {
+            Location::Lake(path) if !path.is_managed() => self.mirror.check_mode(&path).map(|()| path),
+            _ => Err(ErrorKind::NotPermitted.because(format!("{key} is made, renamed and removed in Fabric"))),
+        };
+        let key = self.own_spelling(key);
+        if let Intent::Rename(to) = intent
+            && !to.is_empty()
+        {
+            changeable(&self.own_spelling(to))?;
+        }
+        // What the mirror never had is its maker's to change or to throw away.
+        if self.ledger.get(&key).is_some() {
+            let path = changeable(&key)?;
+            if !matches!(intent, Intent::Write) {
+                self.mirror.guard_shortcut_target(&path)?;
+            }
+        }
+        if !matches!(intent, Intent::Write) {
+            self.graves.add(&key);
+        }
+        Ok(())
+    }
+
+    /// A program changed something, and `vacated` if it left a name empty. These come late and in any order.
+    pub fn noticed(&self, vacated: Option<&str>) {
+        vacated.inspect(|key| self.graves.add(key));
+        let _ = self.jobs.send(Job::Look(String::new()));
+    }
+
+    pub fn keep_version(&self, key: &str, file: &FileRef) -> Result<Version> {
+        let version = Version::new_v5(&Version::NAMESPACE_URL, &serde_json::to_vec(&(key, file.tag()))?);
+        self.versions.lock().insert(version, (key.to_owned(), file.clone()));
+        Ok(version)
+    }
+
+    /// Lets the mirror's own file of that name show again.
+    pub fn clear_tombstone(&self, key: &str) {
+        if self.volume.is_tombstone(key) {
+            self.volume.forget_tombstone(key).unwrap_or_else(|error| log(&error));
+        }
+    }
+
+    pub fn tell_once(&self, notice: String) {
+        if self.told.lock().insert(notice.clone()) {
+            self.mirror.notice(notice);
+        }
+    }
+
+    fn touch(&self, dir: &str) -> Result<()> {
+        let Location::Lake(path) = self.locate(dir)? else { return Ok(()) };
+        if path.delta_log().is_some() {
+            // A pin lists the log anew.
+            self.mirror.touch(&path)?;
+            self.remembered.lock().forget(dir);
+        }
+        Ok(())
+    }
+}
+
+impl Disk for Provider {
+    fn real(&self, key: &str) -> Result<Real> {
+        Ok(match self.volume.look(key)? {
+            (Real::File(stamp), Form::Placeholder | Form::Dirty) => Real::File(stamp.of_placeholder()),
+            (real, _) => real,
+        })
+    }
+
+    fn names(&self, key: &str) -> Result<Vec<String>> {
+        self.volume.names(key)
+    }
+
+    fn open(&self, key: &str) -> Result<Option<File>> {
+        self.volume.open(key).map_err(|error| match error.kind {
+            // It holds nothing, so the intake may remove it.
+            ErrorKind::Stale => ErrorKind::Conflict
+                .because(format!("{key} was not made: the file that was renamed to it has changed on OneLake")),
+            _ => error,
+        })
+    }
+
+    fn remove_file(&self, key: &str) -> Result<()> {
+        self.volume.forget(key, self.volume.look(key)?.1)
+    }
+
+    fn lake_key(&self, key: &str) -> Result<String> {
+        let names: Option<Vec<_>> = key.split('/').map(decode).collect();
+        names.map(|names| names.join("/")).ok_or_else(|| outside(key, "no name in a lakehouse is spelled so"))
+    }
+
+    fn catch_up(&self) {
+        drop(self.placing.write());
+    }
+
+    fn is_being_written(&self, key: &str) -> bool {
+        self.volume.has_writer(key)
+    }
+
+    fn taken_in(&self, rows: &[Row]) {
+        self.remembered.lock().clear();
+        rows.iter().filter(|(_, laid)| laid.is_none()).for_each(|(key, _)| self.clear_tombstone(key));
+    }
+}
