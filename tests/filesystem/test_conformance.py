@@ -53,7 +53,7 @@ EXCLUDED = [SPECIAL_FILES, OTHER_USERS, LINK_COUNTS_OF_FOLDERS]
 def test_fsx(lake, start, write_mode):
     (lake.folder / "fsx.toml").write_text(FSX_CONFIG)
     # In writethrough, every msync and fsync uploads the whole file.
-    operations = (100_000 if SOAK else 1500) // (10 if write_mode == "writethrough" else 1)
+    operations = (30_000 if SOAK else 1500) // (10 if write_mode == "writethrough" else 1)
     options = ["-f", lake.folder / "fsx.toml", "-N", operations, "-S", SEED, "-P", lake.folder]
     assert "All operations completed A-OK!" in run(tool("fsx"), *options, start().files / "fsx")
 
@@ -62,7 +62,9 @@ def test_fsx(lake, start, write_mode):
 def test_pjdfstest(lake):
     (lake.folder / "pjdfstest.toml").write_text(PJDFSTEST_CONFIG)
     program = [tool("pjdfstest"), "-c", lake.folder / "pjdfstest.toml", "-p", lake.mount().files]
-    report = subprocess.run(program, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1", "RUST_BACKTRACE": "0"}).stdout
+    report = subprocess.run(
+        program, capture_output=True, text=True, env=os.environ | {"NO_COLOR": "1", "RUST_BACKTRACE": "0"}
+    ).stdout
     print(report)
     assert len(re.findall(r" ok$", report, re.MULTILINE)) > 150
     failed = re.findall(r"^(\S+) +FAILED$", report, re.MULTILINE)

@@ -9,7 +9,8 @@ import deltalake
 import pyarrow as pa
 import pytest
 
-from tests.support.mount import MIB, ApiError, eventually, is_mounted, noise, refused, run, snapshot, write_tree
+from tests.support.mount import MIB, ApiError, eventually, is_mounted, noise, refused, run, snapshot, tool, write_tree
+from tests.support.profiles import command
 
 TREE = {"in/a": noise(2 * MIB + 1), "in/deep/b": b"b", "in/deep/c": b"c", "in/empty": b"", "out/d": b"d"}
 PULLED = {name: content for name, content in TREE.items() if name.startswith("in/")}
@@ -96,6 +97,13 @@ def test_a_file_that_is_still_being_written_is_not_uploaded(lake, lay_out):
         opened.write(b", second half")
     mount.api.flush()
     assert (lake.files / "in/deep/b").read_bytes() == b"first half, second half"
+
+
+def test_a_change_that_opens_nothing_is_uploaded(lake, lay_out):
+    mount = lay_out(write_mode="writethrough")
+    os.truncate(mount.files / "in/a", 5)
+    mount.api.flush()
+    assert (lake.files / "in/a").read_bytes() == TREE["in/a"][:5]
 
 
 @pytest.mark.parametrize("stop", ["stop", "kill"])
@@ -277,3 +285,17 @@ def test_an_edit_made_during_an_outage_is_sent_after_it(lake, lay_out):
     lake.emulator.configure(mode="normal")
     mount.api.flush()
     assert (lake.files / "in/deep/b").read_bytes() == b"edited"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="a mount namespace without FUSE needs root")
+def test_a_session_falls_back_by_itself_where_there_is_no_fuse(site):
+    cell = """
+import subprocess
+path = '/lakehouse/default/Files/raw/countries.csv'
+print(open(path).read().split()[1])
+print(subprocess.getoutput(f'echo SE,Sweden >>{path}; tail -1 {path}'), open(path).read().split()[-1])
+"""
+    without_fuse = [tool("unshare"), "--mount", "sh", "-c", 'mount --bind /dev/null /dev/fuse; exec "$@"', "sh"]
+    output = run(*without_fuse, command("lsm"), "code", cell, env=site.env(), cwd=site.project)
+    assert output.split()[-3:] == ["FI,Finland", "SE,Sweden", "SE,Sweden"]
+    assert "countries.csv" in site.lsm("diff").stdout

@@ -53,6 +53,22 @@ impl Disk for PlainDisk {
         }
     }
 
+    /// A read lease is refused exactly while someone has the file open for writing.
+    #[cfg(target_os = "linux")]
+    fn is_being_written(&self, key: &str) -> bool {
+        use std::os::fd::AsRawFd;
+        const F_SETSIG: libc::c_int = 10;
+
+        let Ok(file) = File::open(self.0.join(key)) else { return false };
+        // SAFETY: the descriptor is open, and both commands take an integer.
+        let leased = unsafe {
+            // A writer that comes before the descriptor is closed raises this signal. Unlike SIGIO, it is ignored.
+            libc::fcntl(file.as_raw_fd(), F_SETSIG, libc::SIGURG);
+            libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK)
+        };
+        leased != 0 && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock
+    }
+
     fn remove_file(&self, key: &str) -> Result<()> {
         Ok(fs::remove_file(self.0.join(key))?)
     }

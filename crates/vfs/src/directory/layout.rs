@@ -236,7 +236,7 @@ impl Directory {
         let (path, laid) = (self.tree.join(key), self.intake.ledger.get(key));
         self.disk.check_name(key)?;
         match self.real(key)? {
-            real if real.is(laid.as_ref()) && !self.intake.watch.is_being_written(key) => fs::rename(&staged.0, &path)?,
+            real if real.is(laid.as_ref()) && !self.disk.is_being_written(key) => fs::rename(&staged.0, &path)?,
             Real::Special => return Err(self.in_the_way(key)),
             _ => return Ok(None),
         }

@@ -79,14 +79,11 @@ impl Intake {
             edits.binary_search_by(|edit| by_names(&edit.key, key)).is_ok_and(|at| edits[at].real == *real)
         });
         edits.retain(|edit| !refusals.known.contains_key(&edit.key));
-        if edits.iter().any(|edit| matches!(edit.real, Real::File(_))) {
-            self.watch.catch_up();
-            let is_shared = self.mirror.write_mode() == WriteMode::Writethrough;
-            edits.retain(|edit| {
-                !(self.watch.is_being_written(&edit.key) || (is_shared && self.disk.is_being_written(&edit.key)))
-                    || (!is_shared && asked.is_some_and(|asked| is_within(&edit.key, asked)))
-            });
-        }
+        let is_shared = self.mirror.write_mode() == WriteMode::Writethrough;
+        edits.retain(|edit| {
+            let cannot_wait = !is_shared && asked.is_some_and(|asked| is_within(&edit.key, asked));
+            cannot_wait || !matches!(edit.real, Real::File(_)) || !self.disk.is_being_written(&edit.key)
+        });
 
         // What took the place of something else needs that gone first. Other removals come last, so that a file
         // which was moved is never in neither place.

@@ -1,31 +1,27 @@
 //! Learns of edits through `notify`, and takes them in once the tree has gone quiet.
 //!
 //! No answer depends on it: each call of the local API looks at the disk itself. It is what sends an edit to OneLake
-//! without being asked, and what knows that a file is only half written.
+//! without being asked.
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Weak;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use lsm_mirror::LakePath;
-use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
-use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
-use parking_lot::{Condvar, Mutex};
+use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
 
 use super::{Depth, Intake, log};
 
-/// Only Linux says when a writer closes a file. Elsewhere a pause is the only sign.
-const REPORTS_CLOSES: bool = cfg!(target_os = "linux");
-/// Longer than the gaps within one `rm -r` or one save.
-const QUIET: Duration = Duration::from_millis(if REPORTS_CLOSES { 250 } else { 2000 });
+/// Longer than the gaps within one `rm -r` or one save. Only Linux says whether a file is still open, so elsewhere a
+/// pause is the only sign that it is finished.
+const QUIET: Duration = Duration::from_millis(if cfg!(target_os = "linux") { 250 } else { 2000 });
 /// A file that is written without pause holds back the others no longer than this.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// How often to look when there is no watcher, or after a failure that may pass.
 const POLL: Duration = Duration::from_secs(5);
-const MARKER: &str = "marker-";
 
 pub(crate) enum Job {
     /// Something happened at this key.
@@ -34,33 +30,24 @@ pub(crate) enum Job {
     Update(Option<LakePath>),
 }
 
-#[derive(Default)]
-struct Heard {
-    /// Written to, and not closed since.
-    unclosed: HashSet<String>,
-    markers_made: u64,
-    last_marker: u64,
-}
-
 pub(crate) struct Watch {
-    home: PathBuf,
-    heard: Arc<(Mutex<Heard>, Condvar)>,
     jobs: Sender<Job>,
-    watcher: Option<Mutex<RecommendedWatcher>>,
+    _watcher: Option<Mutex<RecommendedWatcher>>,
     is_polled: bool,
 }
 
 impl Watch {
     /// Watches all of `home`, so that it outlives the removal of the folder `tree` in it.
     pub fn start(home: &Path, tree: &str) -> (Self, Receiver<Job>) {
-        let (heard, (jobs, queue)) = (Arc::<(Mutex<Heard>, Condvar)>::default(), mpsc::channel());
-        let listener = Listener { tree: home.join(tree), heard: heard.clone(), jobs: jobs.clone() };
+        let (jobs, queue) = mpsc::channel();
+        let (tree, looks) = (home.join(tree), jobs.clone());
+        let hear = move |event| keys_of(event, &tree).into_iter().for_each(|key| drop(looks.send(Job::Look(key))));
         let config = notify::Config::default().with_follow_symlinks(false);
         let kinds = notify::EventKindMask::CORE | notify::EventKindMask::ACCESS_CLOSE;
-        let watcher = RecommendedWatcher::new(move |event| listener.hear(event), config.with_event_kinds(kinds))
+        let watcher = RecommendedWatcher::new(hear, config.with_event_kinds(kinds))
             .and_then(|mut watcher| watcher.watch(home, RecursiveMode::Recursive).map(|()| watcher.into()))
             .inspect_err(|error| tracing::warn!("cannot watch {}, so it is polled: {error}", home.display()));
-        (Self { home: home.into(), heard, jobs, is_polled: watcher.is_err(), watcher: watcher.ok() }, queue)
+        (Self { jobs, is_polled: watcher.is_err(), _watcher: watcher.ok() }, queue)
     }
 
     /// For a presenter that hears of edits itself.
@@ -72,60 +59,13 @@ impl Watch {
     pub fn update_soon(&self, path: Option<LakePath>) {
         let _ = self.jobs.send(Job::Update(path));
     }
-
-    pub fn is_being_written(&self, key: &str) -> bool {
-        self.heard.0.lock().unclosed.contains(key)
-    }
-
-    /// Returns once all that happened before the call has been heard, by making an event and waiting for that.
-    pub fn catch_up(&self) {
-        if !REPORTS_CLOSES || self.watcher.is_none() {
-            return;
-        }
-        let (heard, arrival) = &*self.heard;
-        let mut heard = heard.lock();
-        heard.markers_made += 1;
-        let (number, marker) = (heard.markers_made, self.home.join(format!("{MARKER}{}", heard.markers_made)));
-        if fs::write(&marker, "").and_then(|()| fs::remove_file(&marker)).is_ok() {
-            arrival.wait_while_for(&mut heard, |heard| heard.last_marker < number, POLL);
-        }
-    }
 }
 
-struct Listener {
-    tree: PathBuf,
-    heard: Arc<(Mutex<Heard>, Condvar)>,
-    jobs: Sender<Job>,
-}
-
-impl Listener {
-    fn hear(&self, event: notify::Result<Event>) {
-        let mut heard = self.heard.0.lock();
-        let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
-            // A close may be among what was missed.
-            heard.unclosed.clear();
-            let _ = self.jobs.send(Job::Look(String::new()));
-            return;
-        };
-        for path in &event.paths {
-            let Ok(within) = path.strip_prefix(&self.tree) else {
-                let number = path.file_name().and_then(|name| name.to_str()?.strip_prefix(MARKER)?.parse().ok());
-                heard.last_marker = heard.last_marker.max(number.unwrap_or(0));
-                self.heard.1.notify_all();
-                continue;
-            };
-            let key = within.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/");
-            match event.kind {
-                EventKind::Modify(ModifyKind::Data(_)) if REPORTS_CLOSES => drop(heard.unclosed.insert(key.clone())),
-                EventKind::Access(AccessKind::Close(AccessMode::Write)) => drop(heard.unclosed.remove(&key)),
-                EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(RenameMode::From | RenameMode::To)) => {
-                    heard.unclosed.retain(|other| !super::is_within(other, &key));
-                }
-                _ => {}
-            }
-            let _ = self.jobs.send(Job::Look(key));
-        }
-    }
+/// Where to look. If events were missed, that is everywhere.
+fn keys_of(event: notify::Result<Event>, tree: &Path) -> Vec<String> {
+    let Some(event) = event.ok().filter(|event| !event.need_rescan()) else { return vec![String::new()] };
+    let key = |within: &Path| within.iter().map(|name| name.to_string_lossy()).collect::<Vec<_>>().join("/");
+    event.paths.iter().filter_map(|path| path.strip_prefix(tree).ok()).map(key).collect()
 }
 
 /// A presenter whose real files follow the mirror.
