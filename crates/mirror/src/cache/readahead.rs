@@ -8,6 +8,8 @@ use super::BLOCK;
 const CURSORS: usize = 16;
 /// The kernel's own read-ahead arrives slightly out of order.
 const SLACK: u64 = BLOCK;
+/// The kernel asks for this much at a time, and up to twice that before the program does.
+const KERNEL_STEP: u64 = 128 << 10;
 
 struct Cursor {
     read: Range<u64>,
@@ -31,10 +33,18 @@ impl Readers {
         };
         cursor.read.end = cursor.read.end.max(read.end);
 
-        // In the middle of a file, at most as much is guessed as was used. A reader that began at the start and
-        // got past the header most likely wants it all.
+        // A reader that began at the start and got past the header most likely wants it all. Any other is fetched at
+        // most twice what it has used and two blocks, so that a range takes few round trips and wastes little.
         let so_far = cursor.read.end - cursor.read.start;
-        let window = if cursor.read.start < SLACK && so_far > BLOCK { 8 * so_far } else { so_far }.min(max_window);
+        let window = match so_far {
+            ..KERNEL_STEP => 0,
+            _ if cursor.read.start < SLACK && so_far > BLOCK => 8 * so_far,
+            _ => {
+                let allowed = 2 * so_far.saturating_sub(2 * KERNEL_STEP) + 2 * BLOCK;
+                (cursor.read.start / BLOCK * BLOCK + allowed).saturating_sub(cursor.read.end)
+            }
+        };
+        let window = window.min(max_window);
         let first = cursor.asked_to.max(read.end.div_ceil(BLOCK));
         let last = (cursor.read.end + window) / BLOCK;
         if first < last {
@@ -65,9 +75,9 @@ mod tests {
     }
 
     #[test]
-    fn a_header_costs_nothing_more_and_a_range_at_most_itself_again() {
-        assert_eq!(guessed_to(0..256 << 10), 0);
-        assert_eq!(guessed_to(100 << 20..104 << 20), 108 << 20);
+    fn a_header_costs_one_more_block_and_a_range_at_most_itself_again() {
+        assert_eq!(guessed_to(0..256 << 10), 1 << 20);
+        assert_eq!(guessed_to(100 << 20..104 << 20), (108 << 20) + BLOCK);
         assert_eq!(guessed_to(0..100 << 20), 164 << 20);
     }
 }
