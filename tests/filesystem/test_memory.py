@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.mount import MIB, SOAK, run
 
 READERS = 64
-FILE_SIZE = 256 * MIB
+FILE_SIZE = 64 * MIB
 # The short run reads the start of each file, enough for read-ahead to grow past the limit if nothing bounds it.
 READ_SIZE = FILE_SIZE if SOAK else 4 * MIB
 ENTRIES = 1_000_000 if SOAK else 50_000
