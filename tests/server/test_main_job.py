@@ -1,5 +1,7 @@
 """An agent queries and changes lakehouse data, and OneLake never knows."""
 
+from pathlib import Path
+
 from tests.support.processes import mounts_of, processes_of, wait_until
 from tests.support.sample import COUNTRIES_CSV, CUSTOMERS, REVENUE, WORKSPACE, write_table
 
@@ -60,10 +62,12 @@ def test_a_new_server_fetches_nothing_twice_and_leaves_nothing_behind(lab):
         started = {pid: line for pid, line in processes_of(lab.site).items() if pid not in processes}
         assert any("java" in line for line in started.values()), started
         assert len(mounts_of(lab.site)) > len(mounts)
+        scratch = Path(second.code("print(sc._temp_dir)"))
+        assert scratch.exists()
 
     assert lab.emulator.stats()["data_bytes"] == fetched
     wait_until(lambda: not started.keys() & processes_of(lab.site).keys(), "the server's processes have ended", 10)
-    assert mounts_of(lab.site) == mounts
+    assert mounts_of(lab.site) == mounts and not scratch.exists()
 
 
 def test_the_demo_ignores_the_users_workspace_and_write_mode(site):

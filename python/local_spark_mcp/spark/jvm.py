@@ -28,7 +28,9 @@ SHOWN_LOG_LINES = 15
 
 class Jvm:
     def __init__(self, options: SparkOptions) -> None:
-        self.scratch = Path(tempfile.mkdtemp(prefix="local-spark-")).resolve()
+        # The MCP server gives a folder that it removes even if it has to kill this process.
+        parent = os.environ.get("LOCAL_SPARK_SCRATCH_DIR")
+        self.scratch = Path(tempfile.mkdtemp(prefix="local-spark-", dir=parent)).resolve()
         self.log_file = Path(options.log_file or self.scratch / "spark.log")
         self._address_file = self.scratch / "gateway"
         try:

@@ -14,6 +14,7 @@ use lsm_vfs::kernel_env;
 use lsm_vfs::process::Family;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::calls::Call;
 use crate::channel::{Channel, new_secret};
@@ -39,6 +40,8 @@ pub struct Process {
     control_turn: Mutex<()>,
     last_id: AtomicU64,
     log: PathBuf,
+    /// For Spark's shuffle files, which a killed JVM would leave behind.
+    scratch: Mutex<Option<TempDir>>,
 }
 
 impl Process {
@@ -49,12 +52,13 @@ impl Process {
         let stderr = File::create(&log).map_err(Error::while_trying(format!("write {}", log.display())))?;
         let ((data, port), (control, control_port)) = (listen()?, listen()?);
         let secret = new_secret();
+        let scratch = TempDir::with_prefix("local-spark-").map_err(Error::while_trying("make a temporary folder"))?;
 
         let mut command = Command::new(python);
         // With -P, a project's own `json.py` cannot stand in for the kernel's.
         command.args(["-P", "-m", "local_spark_mcp.worker", "--port", &port, "--control-port", &control_port]);
         command.env("LOCAL_SPARK_WORKER_SECRET", &secret).current_dir(&settings.project_dir);
-        command.env_remove(crate::mcp::http::TOKEN_VARIABLE);
+        command.env("LOCAL_SPARK_SCRATCH_DIR", scratch.path()).env_remove(crate::mcp::http::TOKEN_VARIABLE);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr);
         // Its own group keeps a terminal's Ctrl-C away, and lets one signal end the JVM and a cell's subprocesses.
         lsm_vfs::process::set_apart(&mut command);
@@ -81,7 +85,7 @@ impl Process {
             child.kill();
         })?;
         let (child, control_turn, last_id) = (Mutex::new(child), Mutex::new(()), AtomicU64::new(0));
-        Ok((Self { child, data, control, control_turn, last_id, log }, notice))
+        Ok((Self { child, data, control, control_turn, last_id, log, scratch: Mutex::new(Some(scratch)) }, notice))
     }
 
     /// Sends a request on the data socket and returns its id.
@@ -135,6 +139,7 @@ impl Process {
         }
         let ended_by_itself = !self.is_running();
         let status = self.child.lock().kill().filter(|_| ended_by_itself);
+        self.scratch.lock().take();
         status.map_or_else(|| "it stopped answering".to_owned(), |status| describe(status, &self.log))
     }
 }
