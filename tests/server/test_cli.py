@@ -103,6 +103,12 @@ def test_single_commands_keep_writes_but_not_pins(site):
     assert site.emulator.changes() == []
 
 
+def test_refusals_name_their_setting_and_nothing_else(site):
+    assert "write_mode" in site.lsm("code", NOTE, "--write-mode", "readonly", status=1).stderr
+    [line] = site.lsm("describe", "orders", "--as-of", "2020-01-01", status=2).stderr.splitlines()
+    assert "Sales.orders" in line and "as_of" in line
+
+
 def test_sync_then_offline(site):
     assert data(site, "sync", "raw")["transferred"] == 1
     assert "1 file" in site.lsm("status").stdout
@@ -153,6 +159,14 @@ def test_publish_asks_and_works_beside_a_running_server(site, answer):
     assert "Sales.orders" in done.stderr and "[y/N]" in done.stderr
     assert (done.returncode, DeltaTable(site.sales / "Tables/orders").version()) == {"y": (0, 1), "n": (4, 0)}[answer]
     assert not (site.sales / "Files/note.txt").exists()
+
+
+def test_push_sends_only_the_edits_that_are_named(site):
+    site.lsm("code", f"{NOTE}; {NOTE.replace('note', 'other')}")
+    push = ["sync", "--direction", "push", "--write-mode", "writethrough"]
+    assert "no path named" in site.lsm(*push).stderr and site.emulator.changes() == []
+    site.lsm(*push, "note.txt")
+    assert [file.name for file in site.sales.glob("Files/*.txt")] == ["note.txt"]
 
 
 def test_publish_refuses_a_table_that_moved_on(site):

@@ -1,5 +1,8 @@
 """The tools that need no Spark. Where a table must change, delta-rs changes it from a cell."""
 
+import os
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.support.processes import wait_until
@@ -126,6 +129,16 @@ def test_edits_that_outlast_shadows_are_named(site):
         assert shadows(server) == {}
         assert "watermark" not in server.call("reset_runtime", clean=True).text
         assert "FileNotFoundError" in server.error("run_code", code="open('/lakehouse/default/Files/watermark.txt')")
+
+
+def test_a_reset_can_go_back_in_time(server):
+    orders = server.site.sales / "Tables/orders"
+    os.utime(orders / f"_delta_log/{0:020}.json", (0, datetime(2020, 1, 1, tzinfo=UTC).timestamp()))
+    write_table(orders, ["id", "customer_id", "amount"], [[13, 1, 1]], mode="append")
+    assert "as_of: 2021-01-01" in server.call("reset_runtime", as_of="2021-01-01").text
+    assert order_count(server) == server.call("describe_table", table="orders").data["rows"] == 3
+    server.call("reset_runtime", as_of="now")
+    assert order_count(server) == 4
 
 
 def test_persist_shadow_keeps_tables_across_servers(site):

@@ -4,12 +4,17 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::Write;
 
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
 use crate::outcome::{Error, Kind, Result};
 
 /// Also sets logging up.
 pub fn parse<T: clap::Parser>(args: Vec<OsString>) -> std::result::Result<T, clap::Error> {
-    // Libraries log whole messages at lower levels, and those hold the user's code and data.
-    let _ = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN).try_init();
+    // Libraries log errors that we report better, and messages that hold the user's code and data.
+    let ours = Targets::new().with_target("lsm_", tracing::Level::WARN);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false);
+    let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
     T::try_parse_from(args)
 }
 

@@ -37,6 +37,7 @@ _HINTS = {
     r"^No module named 'com'": "com.microsoft.spark.fabric is not available outside Fabric.",
     r"^No module named 'synapse": "SynapseML is not available outside Fabric.",
     r"^No module named": "Add a library with `uvx --with NAME`, or Fabric's with the profile's `-packages` extra.",
+    r"Read-only file system: '/lakehouse/[^/]+/": "runtime.write_mode (LOCAL_SPARK_WRITE_MODE) is readonly.",
     r"has no attribute 'synapsesql'": "synapsesql is not available outside Fabric: name the lakehouse's table instead.",
     r"fs\.azure\.NativeAzureFileSystem|scheme \"wasbs?\"": "wasbs:// is not available here, only abfss://.",
     r"(?i)\bmaterialized\s+lake\s+views?\b": "Materialized lake views are not available outside Fabric.",

@@ -49,6 +49,10 @@ impl Operation for SyncFiles {
             Way::Pull => (Direction::Pull, self.paths),
             Way::Push => (Direction::Push, self.paths),
         };
+        if direction == Direction::Push && paths.is_empty() {
+            session
+                .notify("with no path named, push sends only uploads that are owed, and none of the sandbox's edits");
+        }
         let request = Request::Sync { direction, lakehouse: self.lakehouse, paths };
         let mut synced: Synced = session.mirror()?.call_unless_stopped(call, request)?;
 

@@ -50,7 +50,8 @@ impl Check {
 }
 
 pub fn run(context: &Context) -> Outcome {
-    let mut checks = vec![Check::new("settings", Verdict::Ok, context.loaded.sources.to_string())];
+    let file = context.loaded.sources.file.as_ref().map_or("no file".to_owned(), |file| file.display().to_string());
+    let mut checks = vec![Check::new("settings", Verdict::Ok, format!("{file}; `lsm config` shows each value"))];
     // Without the workspace, so that a failed sign-in hides nothing about the machine.
     let local = account::without_workspace(context.settings());
     let machine = sandboxes::in_throwaway(context, local, |settings| machine(context, settings));
