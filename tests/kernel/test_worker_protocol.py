@@ -205,15 +205,28 @@ def test_an_interrupt_at_any_moment_never_reaches_the_next_cell(worker):
 
 
 def test_an_interrupt_ends_the_jobs_and_spares_the_next_request(worker):
-    in_a_thread = "from concurrent.futures import ThreadPoolExecutor\n"
-    in_a_thread += f"with ThreadPoolExecutor() as pool: pool.submit(spark.sql({ENDLESS!r}).collect)"
-    for method, params in [("run_code", {"code": in_a_thread}), ("run_sql", {"sql": ENDLESS})]:
+    pooled = f"""
+from concurrent.futures import ThreadPoolExecutor
+pool, endless = ThreadPoolExecutor(1), spark.sql({ENDLESS!r})
+for _ in range(3): pool.submit(endless.select("*").collect)
+pool.submit(open, "drained", "w")
+pool.shutdown()
+"""
+
+    def running_jobs():
+        cell = worker.control.call("status")["cell"] or {"jobs": []}
+        return [job for job in cell["jobs"] if job["id"] > last_job]
+
+    for method, params in [("run_code", {"code": pooled}), ("run_sql", {"sql": ENDLESS})]:
+        # Spark may list a job as active for a moment after it has ended.
+        last_job = int(worker.code("sc._jsc.sc().dagScheduler().numTotalJobs() - 1"))
         worker.data.send(method, job_description="slow one", **params)
-        wait_until(lambda: (worker.control.call("status")["cell"] or {}).get("active_jobs"), "the job runs")
-        job = worker.control.call("status")["cell"]["jobs"][0]
+        wait_until(running_jobs, "the job runs")
+        [job] = running_jobs()
         assert worker.control.call("interrupt")["method"] == method
         reply = worker.data.reply()
         assert reply.get("result", reply)["error"].startswith("KeyboardInterrupt") and not reply["fatal"]
+        wait_until((worker.site.project / "drained").exists, "the pool's queued jobs were cancelled too")
         assert worker.control.call("interrupt")["state"] == "idle"
         result = worker.call("run_code", code="spark.range(3).count()")
         assert (result["stdout"], result["stderr"]) == ("3\n", "")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -121,7 +122,7 @@ class Kernel:
         """Makes a new scope in `context` the root, for one request."""
         summary = " ".join(self.output.secrets.redact(description)[: DESCRIPTION_CHARS * 4].split())
         running = Scope(self, context, context.module, summary[:DESCRIPTION_CHARS])
-        earlier, main = scope.current(), sys.modules["__main__"]
+        earlier, main, threads = scope.current(), sys.modules["__main__"], set(threading.enumerate())
         try:
             scope.set_root(running)
             # `pickle` and `dataclasses` look for a cell's classes there.
@@ -138,7 +139,7 @@ class Kernel:
             with shielded():
                 context.last_activity = time.time()
                 if running.stopped:
-                    self.spark.unwind(running)
+                    self.spark.unwind(running, earlier, set(threading.enumerate()) - threads)
                 sys.modules["__main__"] = main
                 scope.set_root(earlier)
                 self._mount_default(earlier.context.lakehouse)

@@ -172,21 +172,37 @@ class SparkService:
         """Cancels the scope's jobs, and for a request also those of threads that its cell started."""
         if self.engine is None or self.dead:
             return
-        context: Any = self.engine.session.sparkContext
-        context.cancelJobsWithTag(running.id)
+        self.engine.session.sparkContext.cancelJobsWithTag(running.id)
         if running is scope.find() and running.parent is None:
-            tracker = context.statusTracker()
-            for job in set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(None)):
-                context._jsc.sc().cancelJob(job)
+            self._cancel_ungrouped(self.engine.session.sparkContext)
 
-    def unwind(self, running: Scope) -> None:
-        """After an interrupt: py4j has left the JVM's thread behind, where it would go on to its next job or commit."""
+    def _cancel_ungrouped(self, context: Any) -> None:
+        """A thread that a cell starts inherits neither its group nor its tag. Streaming queries have groups."""
+        tracker = context.statusTracker()
+        for job in set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(None)):
+            context._jsc.sc().cancelJob(job)
+
+    def unwind(self, running: Scope, idle: Scope, started: set[threading.Thread]) -> None:
+        """After an interrupt, stops what the request left behind: its thread in the JVM, which would go on to its
+        next job or commit, and the jobs of the threads that it `started`, for as long as `idle` is the root."""
         left = running.jvm_thread
-        if self.engine is None or self.dead or left is None:
+        if self.engine is None or self.dead:
             return
+        session: Any = self.engine.session
+
+        def drain() -> None:
+            with suppress(Exception):
+                while any(thread.is_alive() for thread in started) and scope.find() in (running, idle):
+                    self._cancel_ungrouped(session.sparkContext)
+                    time.sleep(_POLL_SECONDS)
+
         self.cancel(running)
-        if not running.context.session._jvm.java.lang.Thread.currentThread().equals(left):
-            self.hound(running, left.isAlive).join(_UNWIND_SECONDS)
+        stoppers = [threading.Thread(target=drain, name="spark-stop", daemon=True)]
+        stoppers[0].start()
+        if left is not None and not session._jvm.java.lang.Thread.currentThread().equals(left):
+            stoppers.append(self.hound(running, left.isAlive))
+        for stopper in stoppers:
+            stopper.join(_UNWIND_SECONDS / len(stoppers))
 
     def hound(self, running: Scope, is_alive: Callable[[], bool]) -> threading.Thread:
         """Stops the scope's work in the JVM again and again, since one statement may run many jobs."""
