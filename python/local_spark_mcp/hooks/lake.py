@@ -27,7 +27,8 @@ class Lake:
         self.mountpoint: str | None = info["mountpoint"]
         self.is_lazy = self.presenter in ("fuse", "projfs")
         self.is_mounted = False
-        if self.is_lazy and self.mountpoint:
+        # On Windows `/lakehouse` is on whichever drive is current, so it is always translated.
+        if self.presenter == "fuse" and self.mountpoint:
             with suppress(OSError):
                 self.is_mounted = os.path.samefile(LAKEHOUSE, self.mountpoint)
         # What to give other programs in place of `/lakehouse`.
@@ -50,8 +51,13 @@ class Lake:
         if not self.is_lazy:
             raise OSError(errno.ENOTSUP, "nothing is mounted, so only Spark, pandas and `open` can reach", path)
         if below := self.on_mount(path):
-            return self.root + below[len(LAKEHOUSE) :]
-        return posixpath.join(self.root, self.daemon.call("resolve", path=path)["mount_path"].lstrip("/"))
+            below = below[len(LAKEHOUSE) :]
+        else:
+            below = "/" + self.daemon.call("resolve", path=path)["mount_path"].lstrip("/")
+        if self.presenter == "projfs" and ":" in below:
+            # NTFS would take what follows for a hidden stream of another file.
+            raise OSError(errno.EINVAL, "Windows forbids `:` in a name; use Spark or notebookutils.fs for", path)
+        return self.root + below
 
     def for_native_code(self, path: object, options: Any = None, write: bool = False) -> str | None:
         """The real path that a library with its own file code must get, or None if `path` will do."""

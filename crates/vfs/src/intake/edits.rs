@@ -85,6 +85,12 @@ impl Intake {
             cannot_wait || !matches!(edit.real, Real::File(_)) || !self.disk.is_being_written(&edit.key)
         });
 
+        for edit in edits.iter().filter(|edit| matches!(edit.real, Real::File(_))) {
+            if let Err(error) = self.disk.fetch(&edit.key) {
+                return Ok(edits.iter().map(|edit| (edit.key.clone(), error.clone())).collect());
+            }
+        }
+
         // What took the place of something else needs that gone first. Other removals come last, so that a file
         // which was moved is never in neither place.
         let mut failures = Vec::new();

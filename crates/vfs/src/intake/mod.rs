@@ -40,6 +40,11 @@ pub(crate) trait Disk: Send + Sync {
     /// Waits until the ledger has all that the presenter itself has put on the disk.
     fn catch_up(&self) {}
 
+    /// Gets the bytes of a file that was moved without them, before anything happens to where it came from.
+    fn fetch(&self, _key: &str) -> Result<()> {
+        Ok(())
+    }
+
     fn is_being_written(&self, _key: &str) -> bool {
         false
     }

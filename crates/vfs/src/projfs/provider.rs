@@ -234,6 +234,17 @@ impl Disk for Provider {
         drop(self.placing.write());
     }
 
+    fn fetch(&self, key: &str) -> Result<()> {
+        if self.volume.look(key)?.1 == Form::Full {
+            return Ok(());
+        }
+        // One whose bytes are gone is reported as it is opened.
+        self.volume
+            .open(key)
+            .map(drop)
+            .or_else(|error| if error.kind == ErrorKind::Stale { Ok(()) } else { Err(error) })
+    }
+
     fn is_being_written(&self, key: &str) -> bool {
         self.volume.has_writer(key)
     }

@@ -292,6 +292,14 @@ fn a_rename_may_change_only_the_case() {
 }
 
 #[test]
+fn a_renamed_placeholder_gets_its_bytes_before_its_old_name_is_reused() {
+    let bench = Bench::new(WriteMode::Writethrough, &["old"]);
+    bench.disk.rename(&key("old"), &key("new")).unwrap();
+    bench.disk.make_dir(&key("old"));
+    assert_eq!(bench.seen_by_spark(), Tree::from([("new".into(), Some(b"old".into())), ("old".into(), None)]));
+}
+
+#[test]
 fn names_that_windows_forbids_can_be_read_and_edited() {
     let bench = Bench::new(WriteMode::Sandbox, &[]);
     let paths = ["at=10:30/nul.txt", "at=10:30/what?", "at=10:30/..\\up", "at=10:30/dot."];
