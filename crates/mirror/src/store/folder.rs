@@ -69,8 +69,7 @@ impl FolderStore {
         let found = self.item_folders(workspace)?.into_iter().find(|(found, _)| found.id == item);
         let (_, folder) =
             found.ok_or_else(|| ErrorKind::NotFound.because(format!("{} has no item {item}", self.root.display())))?;
-        // On Windows a name can hold a drive or a backslash, either of which would lead elsewhere.
-        if cfg!(windows) && rest.contains([':', '\\']) {
+        if !can_hold(path) {
             return Err(ErrorKind::Invalid.because(format!("{path} cannot be stored in a Windows folder")));
         }
         Ok(if rest.is_empty() { folder } else { folder.join(rest) })
@@ -79,6 +78,9 @@ impl FolderStore {
 
 impl Store for FolderStore {
     fn list(&self, dir: &LakePath, reach: Reach) -> Result<Found> {
+        if !can_hold(dir) {
+            return Err(crate::error::not_found(dir));
+        }
         let place = self.place(dir)?;
         let mut entries = Vec::new();
         // Git keeps no empty folder, but every lakehouse has these.
@@ -100,6 +102,9 @@ impl Store for FolderStore {
     }
 
     fn stat(&self, path: &LakePath) -> Result<Option<Remote>> {
+        if !can_hold(path) {
+            return Ok(None);
+        }
         let metadata = self.place(path).and_then(|place| fs::metadata(place).map_err(failed(path)));
         match metadata {
             Err(error) if error.kind == ErrorKind::NotADirectory => Ok(None),
@@ -205,6 +210,13 @@ impl Discovery for FolderStore {
         });
         Ok(Definition { parts: parts.collect::<Result<_>>()?, active_value_set: None })
     }
+}
+
+/// On Windows these would lead elsewhere, as a drive or a backslash does, or be dropped from the name.
+fn can_hold(path: &LakePath) -> bool {
+    let is_forbidden =
+        |name: &str| name.contains([':', '\\', '"', '*', '<', '>', '?', '|']) || name.ends_with(['.', ' ']);
+    !cfg!(windows) || !path.parts().2.split('/').any(is_forbidden)
 }
 
 fn derived_id(text: &str) -> String {

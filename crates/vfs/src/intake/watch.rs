@@ -53,7 +53,7 @@ impl Watch {
     /// For a presenter that hears of edits itself.
     #[cfg(any(windows, test))]
     pub fn told_through(jobs: Sender<Job>) -> Self {
-        Self { home: PathBuf::new(), heard: Arc::default(), jobs, watcher: None, is_polled: false }
+        Self { jobs, _watcher: None, is_polled: false }
     }
 
     pub fn update_soon(&self, path: Option<LakePath>) {

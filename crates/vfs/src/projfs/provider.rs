@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
+use lsm_config::WriteMode;
 use lsm_mirror::{ErrorKind, FileRef, Location, Mirror, Node, Result};
 use parking_lot::{Mutex, RwLock};
 
@@ -246,7 +247,8 @@ impl Disk for Provider {
     }
 
     fn is_being_written(&self, key: &str) -> bool {
-        self.volume.has_writer(key)
+        // Asking keeps writers out for an instant, which is worth it only where half a file would be uploaded.
+        self.mirror.write_mode() == WriteMode::Writethrough && self.volume.has_writer(key)
     }
 
     fn taken_in(&self, rows: &[Row]) {

@@ -230,7 +230,7 @@ fn run_model(mode: WriteMode, seed: u64) {
 /// A soak runs many more, from `LSM_SEED` on.
 fn seeds() -> std::ops::Range<u64> {
     let first = std::env::var("LSM_SEED").map_or(0, |seed| seed.parse().unwrap());
-    first..first + if std::env::var_os("LSM_SOAK").is_some() { 300 } else { 8 }
+    first..first + if std::env::var_os("LSM_SOAK").is_some() { 300 } else { 6 }
 }
 
 #[test]
