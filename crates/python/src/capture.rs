@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 
 /// Kept from each end of the output: more than a model reads, and small enough for one frame per cell.
 const KEPT_BYTES: usize = 64 << 10;
@@ -98,7 +97,6 @@ impl Shared {
 #[pyclass(frozen)]
 pub struct Capture {
     pipe: PipeWriter,
-    descriptor: PyOnceLock<i32>,
     shared: Arc<Shared>,
 }
 
@@ -111,11 +109,12 @@ impl Capture {
         let shared = Arc::new(Shared { marker, buffers: Mutex::default(), marker_seen: Condvar::new() });
         let drained = shared.clone();
         std::thread::Builder::new().name("capture".to_owned()).spawn(move || drained.drain(reader))?;
-        Ok(Self { pipe, descriptor: PyOnceLock::new(), shared })
+        Ok(Self { pipe, shared })
     }
 
-    fn fileno(&self, py: Python<'_>) -> PyResult<i32> {
-        self.descriptor.get_or_try_init(py, || descriptor(py, &self.pipe)).copied()
+    #[cfg(unix)]
+    fn fileno(&self) -> i32 {
+        std::os::fd::AsRawFd::as_raw_fd(&self.pipe)
     }
 
     /// A descriptor of the C runtime, which the caller must not close.
@@ -157,18 +156,4 @@ impl Capture {
         }
         String::from_utf8_lossy(&bytes).into_owned()
     }
-}
-
-#[cfg(unix)]
-fn descriptor(_: Python<'_>, pipe: &PipeWriter) -> PyResult<i32> {
-    Ok(std::os::fd::AsRawFd::as_raw_fd(pipe))
-}
-
-/// Descriptors belong to Python's C runtime, so that is asked for one.
-#[cfg(windows)]
-fn descriptor(py: Python<'_>, pipe: &PipeWriter) -> PyResult<i32> {
-    let handle = std::os::windows::io::IntoRawHandle::into_raw_handle(pipe.try_clone()?);
-    py.import("msvcrt")?
-        .call_method1("open_osfhandle", (handle as usize, libc::O_WRONLY | libc::O_NOINHERIT))?
-        .extract()
 }
