@@ -125,6 +125,19 @@ def test_time_travel_and_change_feed_span_the_pin(lab):
     assert rows(lab, f"feed TIMESTAMP AS OF '{committed[0]}'") == ABC
 
 
+def test_a_first_write_that_failed_leaves_no_table_and_can_be_repeated(lab):
+    (lab.site.sales / "Tables/failed_on_fabric/_delta_log").mkdir(parents=True)
+    lab.site.lsm("refresh")
+    assert "oops" in lab.error(
+        "run_code", code="spark.sql(\"SELECT int(raise_error('oops')) n\").write.saveAsTable('failed')"
+    )
+    assert value(lab, "[spark.catalog.tableExists(name) for name in ('failed', 'failed_on_fabric')]") == [False, False]
+    assert lab.sql("SHOW TABLES LIKE 'failed'") == []
+    for name in ("failed", "failed_on_fabric"):
+        lab.code(f"spark.range(1).write.saveAsTable('{name}')")
+        assert rows(lab, name) == [[0]]
+
+
 def test_a_partitioned_overwrite_can_be_repeated(lab):
     for count in (2, 3, 1):
         frame = f"spark.range({count}).selectExpr('id', 'id % 2 AS part')"

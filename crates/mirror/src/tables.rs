@@ -1,9 +1,10 @@
 //! Lakehouses and their tables, as storage shows them. Nothing here pins a table.
 
 use crate::catalog::by_name;
+use crate::overlay::Lower;
 use crate::report::{Lakehouse, Table, Tables, Workspace};
 use crate::store::LakehouseItem;
-use crate::{DELTA_LOG, ErrorKind, LakePath, Mirror, Optional, Result, tasks};
+use crate::{DELTA_LOG, ErrorKind, LakePath, Mirror, Optional, Result, delta_log, tasks};
 
 /// Every lakehouse with schemas has this one.
 const DEFAULT_SCHEMA: &str = "dbo";
@@ -173,7 +174,14 @@ impl Mirror {
     }
 
     fn is_table(&self, dir: &LakePath) -> Result<bool> {
-        Ok(self.look(&dir.child(DELTA_LOG))?.value.is_some_and(|node| node.is_dir()))
+        let log = dir.child(DELTA_LOG);
+        if !self.look(&log)?.value.is_some_and(|node| node.is_dir()) {
+            return Ok(false);
+        }
+        // A write that fails leaves a log without a commit. Only a log of the store's is not worth a listing to see.
+        let tree = self.layer().tree();
+        let is_new = matches!(tree.lower(&log), Ok(Lower::Nothing));
+        Ok(!is_new || tree.children(&log).any(|(name, _)| delta_log::version_of(name).is_some()))
     }
 }
 

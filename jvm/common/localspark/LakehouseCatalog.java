@@ -183,7 +183,7 @@ final class LakehouseCatalog extends InMemoryCatalog {
       forget(database.name, table);
     }
     String stored = database.exists() ? database.lakehouse.findTable(database.schema, table) : null;
-    if (stored == null) {
+    if (stored == null || !hasCommit(MirrorFileSystem.child(database.folder(), stored))) {
       return false;
     }
     // Not the URL that the daemon resolved: dropping a shortcut must remove the link and not its target.
@@ -193,6 +193,12 @@ final class LakehouseCatalog extends InMemoryCatalog {
         empty.copy(Option.apply(location), Option.empty(), Option.empty(), Option.empty(), false, empty.properties());
     super.createTable(SparkVersion.deltaTable(new TableIdentifier(table, Option.apply(database.name)), storage), true);
     return true;
+  }
+
+  /** A first write that fails leaves a log without one. Looking pins the table, which is about to be read anyway. */
+  private static boolean hasCommit(Path table) {
+    JsonNode log = Lakehouse.lookUp("list", "path", new Path(table, MirrorFileSystem.DELTA_LOG).toString(), "from", "0");
+    return log != null && log.size() > 0 && Character.isDigit(log.get(0).path("name").asText().charAt(0));
   }
 
   private synchronized CatalogTable entry(String key, String table) {

@@ -5,13 +5,17 @@ import java.io.BufferedOutputStream;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.net.URI;
+import java.util.EnumSet;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.CommonPathCapabilities;
+import org.apache.hadoop.fs.CreateFlag;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileAlreadyExistsException;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Options;
+import org.apache.hadoop.fs.ParentNotDirectoryException;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.util.Progressable;
@@ -101,6 +105,14 @@ public class MirrorFileSystem extends FileSystem {
     return failure.is("exists") ? new FileAlreadyExistsException(failure.getMessage()) : failure;
   }
 
+  /** To Hadoop, a file or folder that stands in a writer's way is not absent. */
+  static IOException forWriter(DaemonException failure) {
+    if (failure.is("not_a_directory")) {
+      return new ParentNotDirectoryException(failure.getMessage());
+    }
+    return failure.is("is_a_directory") ? new FileAlreadyExistsException(failure.getMessage()) : forHadoop(failure);
+  }
+
   private static JsonNode ask(String method, Object... params) throws IOException {
     try {
       return Connection.ask(method, params);
@@ -157,7 +169,7 @@ public class MirrorFileSystem extends FileSystem {
     try {
       return new FSDataInputStream(new MirrorInput(url(path), statistics));
     } catch (DaemonException failure) {
-      throw forHadoop(failure);
+      throw failure.is("is_a_directory") ? new FileNotFoundException(failure.getMessage()) : forHadoop(failure);
     }
   }
 
@@ -175,7 +187,28 @@ public class MirrorFileSystem extends FileSystem {
   }
 
   @Override
+  public FSDataOutputStream createNonRecursive(
+      Path path,
+      FsPermission permission,
+      EnumSet<CreateFlag> flags,
+      int bufferSize,
+      short replication,
+      long blockSize,
+      Progressable progress)
+      throws IOException {
+    getFileStatus(absolute(path).getParent());
+    return output(path, flags.contains(CreateFlag.OVERWRITE) ? "overwrite" : "new");
+  }
+
+  @Override
+  public boolean hasPathCapability(Path path, String capability) throws IOException {
+    return capability.equals(CommonPathCapabilities.FS_APPEND) || super.hasPathCapability(path, capability);
+  }
+
+  @Override
   public FSDataOutputStream append(Path path, int bufferSize, Progressable progress) throws IOException {
+    // The daemon would make a missing file, where Hadoop wants an error.
+    getFileStatus(path);
     return output(path, "append");
   }
 
@@ -184,7 +217,7 @@ public class MirrorFileSystem extends FileSystem {
       MirrorOutput output = new MirrorOutput(url(path), mode);
       return new FSDataOutputStream(new BufferedOutputStream(output, WRITE_BUFFER), statistics, output.initialSize);
     } catch (DaemonException failure) {
-      throw forHadoop(failure);
+      throw forWriter(failure);
     }
   }
 
@@ -225,8 +258,12 @@ public class MirrorFileSystem extends FileSystem {
 
   @Override
   public boolean mkdirs(Path path, FsPermission permission) throws IOException {
-    ask("mkdirs", "path", url(path));
-    return true;
+    try {
+      Connection.ask("mkdirs", "path", url(path));
+      return true;
+    } catch (DaemonException failure) {
+      throw forWriter(failure);
+    }
   }
 
   @Override

@@ -3,6 +3,7 @@ package localspark;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.EOFException;
 import java.io.IOException;
+import org.apache.hadoop.fs.FSExceptionMessages;
 import org.apache.hadoop.fs.FSInputStream;
 import org.apache.hadoop.fs.FileSystem;
 
@@ -35,6 +36,7 @@ final class MirrorInput extends FSInputStream {
 
   @Override
   public synchronized int read() throws IOException {
+    checkOpen();
     if (position >= size) {
       return -1;
     }
@@ -46,6 +48,7 @@ final class MirrorInput extends FSInputStream {
 
   @Override
   public synchronized int read(byte[] target, int offset, int length) throws IOException {
+    checkOpen();
     validatePositionedReadArgs(position, target, offset, length);
     if (length == 0) {
       return 0;
@@ -68,6 +71,12 @@ final class MirrorInput extends FSInputStream {
     return count;
   }
 
+  private void checkOpen() throws IOException {
+    if (connection == null) {
+      throw new IOException(FSExceptionMessages.STREAM_IS_CLOSED);
+    }
+  }
+
   private boolean inWindow() {
     return position >= windowStart && position < windowStart + windowLength;
   }
@@ -86,9 +95,6 @@ final class MirrorInput extends FSInputStream {
   }
 
   private int fetch(byte[] target, int offset, int length) throws IOException {
-    if (connection == null) {
-      throw new IOException("the stream is closed");
-    }
     int wanted = (int) Math.min(Math.min(length, Connection.MAX_TRANSFER), size - position);
     int count = connection.read(handle, position, target, offset, wanted);
     if (count != wanted) {
@@ -100,6 +106,7 @@ final class MirrorInput extends FSInputStream {
 
   @Override
   public synchronized void seek(long target) throws IOException {
+    checkOpen();
     if (target < 0 || target > size) {
       throw new EOFException("cannot seek to " + target + " in a file of " + size + " bytes");
     }
@@ -114,7 +121,8 @@ final class MirrorInput extends FSInputStream {
   }
 
   @Override
-  public synchronized int available() {
+  public synchronized int available() throws IOException {
+    checkOpen();
     return (int) Math.min(Integer.MAX_VALUE, size - position);
   }
 

@@ -58,7 +58,7 @@ final class MirrorOutput extends OutputStream {
         held.call("close", "handle", handle);
       }
     } catch (DaemonException failure) {
-      throw MirrorFileSystem.forHadoop(failure);
+      throw MirrorFileSystem.forWriter(failure);
     }
   }
 }

@@ -77,7 +77,8 @@ impl Mirror {
                     self.flush()?;
                 }
                 let on_conflict = if replace { OnConflict::KeepBoth } else { OnConflict::Fail };
-                match self.send(sender, &real, &FileRef::of(file), &seen, on_conflict)? {
+                let stored = self.send(sender, &real, &FileRef::of(file), &seen, on_conflict);
+                match stored.map_err(|error| self.blame_file_above(&real, error))? {
                     Stored::InPlace(_) => self.journal.change(|tree| {
                         tree.clear(&real);
                         Ok(())
@@ -92,6 +93,16 @@ impl Mirror {
         }
         self.announce_alias(&path, &real);
         Ok(())
+    }
+
+    /// OneLake calls it a conflict when a file stands where a folder is needed.
+    fn blame_file_above(&self, path: &LakePath, error: crate::Error) -> crate::Error {
+        let is_file =
+            |above: &LakePath| self.look_real(above).is_ok_and(|seen| matches!(seen.value, Some(Node::File(_))));
+        match (error.kind == ErrorKind::Conflict).then(|| path.ancestors().skip(1).find(is_file)).flatten() {
+            Some(file) => ErrorKind::NotADirectory.because(format!("{file} is a file, not a folder")),
+            None => error,
+        }
     }
 
     /// Copies a file, or a folder with all that it holds.
