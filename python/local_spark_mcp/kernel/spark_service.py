@@ -192,7 +192,8 @@ class SparkService:
 
         def drain() -> None:
             with suppress(Exception):
-                while any(thread.is_alive() for thread in started) and scope.find() in (running, idle):
+                # Not `is_alive`: in Python 3.11 that turns false when a `join` is interrupted.
+                while started.intersection(threading.enumerate()) and scope.find() in (running, idle):
                     self._cancel_ungrouped(session.sparkContext)
                     time.sleep(_POLL_SECONDS)
 
