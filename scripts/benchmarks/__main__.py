@@ -3,7 +3,9 @@
 import argparse
 import os
 import platform
+import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 from scripts.benchmarks import mount, report, server, spark
@@ -43,7 +45,7 @@ def main() -> None:
         "connection_bytes_per_s": 25_000_000,
         "total_bytes_per_s": 250_000_000,
     }
-    results = Results()
+    results, failed = Results(), []
     # /tmp may be in memory, which is not where a cache would be.
     with (
         tempfile.TemporaryDirectory(prefix="lsm-bench-", dir="/var/tmp") as folder,
@@ -52,14 +54,21 @@ def main() -> None:
         bench = Bench(Path(folder), emulator, arguments.scale, link, arguments.profile or list(PROFILES))
         for name, maker in MAKERS.items():
             if name.startswith(tuple(arguments.names or [""])):
-                for scenario in maker(bench):
-                    results.run(bench, scenario, arguments.rounds)
+                try:
+                    for scenario in maker(bench):
+                        results.run(bench, scenario, arguments.rounds)
+                except Exception:
+                    # The other benchmarks took too long to throw away.
+                    traceback.print_exc()
+                    failed.append(name)
                 if arguments.json:
                     arguments.json.write_text(report.as_json(results))
 
     print(f"Median of {arguments.rounds} at scale {arguments.scale:g}, on an emulated link of {arguments.latency} ms.")
     print(f"{os.cpu_count()} cores, {platform.platform()}, a {binary('lsm-mount').parent.name} build.\n")
     print(report.table(results))
+    if failed:
+        sys.exit(f"These failed, for the reasons above: {', '.join(failed)}")
 
 
 main()

@@ -4,6 +4,7 @@ import os
 import shutil
 import statistics
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -109,7 +110,6 @@ class Results:
 
     def run(self, bench: Bench, scenario: Scenario, rounds: int) -> None:
         """Each round starts with another contender, so that drift in the machine's speed favours none."""
-        self.targets |= scenario.rows
         names = list(scenario.contenders)
         for turn in range(rounds):
             for name in names[turn % len(names) :] + names[: turn % len(names)]:
@@ -122,11 +122,11 @@ class Results:
                     if name == OURS:
                         raise
                     self.discarded.append(f"{label}: {wrong}")
+        self.targets |= scenario.rows
 
 
 def run_trial(bench: Bench, name: str, contender: Callable[[Trial], None]) -> list[tuple[str, Sample]]:
-    folder = bench.folder / "trial"
-    folder.mkdir()
+    folder = Path(tempfile.mkdtemp(dir=bench.folder))
     # What the last trial wrote must not be flushed on this one's time.
     os.sync()
     with ExitStack() as cleanup:

@@ -69,7 +69,7 @@ class Server(Process):
         self.call("preload_lakehouses", lakehouses=lakehouse, wait=True)
 
     def shadow_count(self) -> int:
-        return len(self.call("shadow_status")["shadows"])
+        return len(self.call("shadow_status")["tables"])
 
     def reset(self) -> "Server":
         self.call("reset_runtime")
