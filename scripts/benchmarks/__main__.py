@@ -8,13 +8,13 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from scripts.benchmarks import mount, report, server, spark
+from scripts.benchmarks import cluster, mount, report, server, spark
 from scripts.benchmarks.harness import Bench, Results
 from tests.support.emulator import Emulator, binary
 from tests.support.profiles import PROFILES
 
 # Each maker writes its data into the emulator's folder, and returns its scenarios.
-SUITES = {"mount": mount.MAKERS, "server": server.MAKERS, "spark": spark.MAKERS}
+SUITES = {"mount": mount.MAKERS, "server": server.MAKERS, "spark": spark.MAKERS, "cluster": cluster.MAKERS}
 MAKERS = {f"{suite}.{maker.__name__}": maker for suite, makers in SUITES.items() for maker in makers}
 
 

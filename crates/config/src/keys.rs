@@ -66,6 +66,7 @@ pub static KEYS: &[Key] = &[
     key!(cache.max_size, "CACHE_MAX_SIZE", size),
     key!(cache.listing_ttl, "LISTING_TTL", seconds),
     key!(spark.master, "MASTER", text),
+    key!(spark.driver_address, "DRIVER_ADDRESS", optional address),
     key!(spark.driver_memory, "DRIVER_MEMORY", optional heap),
     key!(spark.jars, "JARS", paths or empty),
     key!(spark.packages, "PACKAGES", list or empty),

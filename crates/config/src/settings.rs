@@ -97,6 +97,8 @@ impl Default for Cache {
 #[serde(default)]
 pub struct Spark {
     pub master: String,
+    /// Where a cluster's workers reach this machine. Port 0 is any free one.
+    pub driver_address: Option<std::net::SocketAddr>,
     /// A JVM size such as `8g`. `None` leaves it to the kernel, which caps its default by the machine's memory.
     pub driver_memory: Option<String>,
     pub jars: Vec<PathBuf>,
@@ -109,6 +111,7 @@ impl Default for Spark {
     fn default() -> Self {
         Self {
             master: "local[*]".to_owned(),
+            driver_address: None,
             driver_memory: None,
             jars: Vec::new(),
             packages: Vec::new(),

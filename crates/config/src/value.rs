@@ -100,6 +100,15 @@ impl Value<'_> {
         })
     }
 
+    /// One address of this machine, with or without a port.
+    pub fn address(&self) -> Converted<std::net::SocketAddr> {
+        let text = self.text()?;
+        let address = text.parse().or_else(|_| text.parse().map(|ip| std::net::SocketAddr::new(ip, 0))).ok();
+        address.filter(|address| !address.ip().is_unspecified()).ok_or_else(|| {
+            format!("expected one IP address of this machine, such as \"10.0.0.5\" or \"10.0.0.5:7443\", not {text:?}")
+        })
+    }
+
     pub fn guid(&self) -> Converted<String> {
         let text = self.text()?;
         if is_guid(&text) {

@@ -24,9 +24,9 @@ macro_rules! sources {
 type Sources = &'static [(&'static str, &'static str)];
 
 const COMMON: Sources = sources!("common":
-    Callers Connection DaemonException Database DefaultFileSystem FabricSyntax Lakehouse LakehouseCatalog LakehouseExtension
+    Callers ClusterPlugin Connection DaemonException Database DefaultFileSystem FabricSyntax Lakehouse LakehouseCatalog LakehouseExtension
     LakehouseParser MirrorFileSystem MirrorFs MirrorInput MirrorLogStore MirrorOutput Names
-    PlainLocalFileSystem PlanFolder Scala Sessions TableLocations Training Trees
+    PlainLocalFileSystem PlanFolder RemoteDaemon Scala Sessions TableLocations Training Trees
 );
 const SPARK_3: Sources = sources!("spark3": SparkVersion);
 const SPARK_4: Sources = sources!("spark4": SparkVersion);

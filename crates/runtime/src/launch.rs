@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -103,6 +104,7 @@ pub struct Request {
     /// A private folder that lasts as long as the JVM.
     scratch: PathBuf,
     master: String,
+    driver_address: Option<SocketAddr>,
     driver_memory: Option<String>,
     extra_configs: BTreeMap<String, String>,
     extra_jars: Vec<String>,
@@ -138,6 +140,7 @@ pub fn prepare(request: &Request) -> Result<Launch> {
         jars.iter().find(|jar| jar.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ivy-")));
     let ivy_jar = ivy_jar.cloned().ok_or_else(|| Error::Profile("pyspark lacks its jars: install it again".into()))?;
     let (downloads, central) = (folder.join("jars"), || Repository::central(&ivy_jar));
+    let in_spark = jars.len();
     for artifact in profile.delta_jars {
         jars.push(artifact.fetch(&downloads, central)?);
     }
@@ -159,13 +162,15 @@ pub fn prepare(request: &Request) -> Result<Launch> {
     let user_jars = [request.own_jars()?, resolver.resolve(&packages)?].concat();
     // After the archived jars, which must be the start of the class path.
     jars.extend([own_jar].into_iter().chain(user_jars.iter().cloned()));
+    let cluster_confs = request.cluster_confs(&jars[in_spark..])?;
     jars.extend(request.extra_configs.get("spark.driver.extraClassPath").into_iter().flat_map(std::env::split_paths));
 
     let mut command = vec![java.program().display().to_string(), format!("-Xmx{heap}")];
     command.extend(scratch_options(&request.scratch)?.into_iter().chain(jvm_options(java)));
     let ready_archive = archive.filter(|_| archive_recipe.is_none());
     command.extend(ready_archive.map(|archive| format!("-XX:SharedArchiveFile={}", archive.display())));
-    let (class_path, confs) = (java::class_path(&jars)?, request.confs(profile, heap));
+    let (class_path, mut confs) = (java::class_path(&jars)?, request.confs(profile, heap));
+    confs.extend(cluster_confs);
     Ok(Launch { checked, command, class_path, confs, user_jars, ivy_dir, archive_recipe })
 }
 
@@ -247,6 +252,32 @@ impl Request {
             })
         };
         self.extra_jars.iter().chain(&self.listed("spark.jars")).map(existing).collect()
+    }
+
+    /// What a cluster's executors need: the way back to this machine, and the jars that Spark does not come with.
+    fn cluster_confs(&self, jars: &[PathBuf]) -> Result<BTreeMap<String, String>> {
+        if self.master.starts_with("local") {
+            return Ok(BTreeMap::new());
+        }
+        let address = self.driver_address.ok_or_else(|| {
+            Error::Setting(format!(
+                "spark.master is {}, so set spark.driver_address (LOCAL_SPARK_DRIVER_ADDRESS) to the address at which \
+                 its workers reach this machine",
+                self.master
+            ))
+        })?;
+        let host = address.ip().to_string();
+        let defaults = [
+            ("spark.driver.bindAddress", host.as_str()),
+            ("spark.driver.host", &host),
+            ("spark.executor.defaultJavaOptions", "-Dfile.encoding=UTF-8 -Duser.timezone=UTC"),
+        ];
+        let mut confs: BTreeMap<_, _> = defaults.iter().map(owned).collect();
+        confs.retain(|key, _| !self.extra_configs.contains_key(key));
+        let plugins = [vec!["localspark.ClusterPlugin".to_owned()], self.listed("spark.plugins")].concat();
+        let jars: Vec<_> = jars.iter().map(|jar| jar.display().to_string()).collect();
+        confs.extend([("spark.plugins".into(), plugins.join(",")), ("spark.jars".into(), jars.join(","))]);
+        Ok(confs)
     }
 
     fn confs(&self, profile: &Profile, heap: String) -> BTreeMap<String, String> {

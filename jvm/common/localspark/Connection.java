@@ -10,6 +10,7 @@ import java.io.DataOutputStream;
 import java.io.File;
 import java.io.IOException;
 import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.net.StandardSocketOptions;
 import java.net.URI;
 import java.nio.channels.SocketChannel;
@@ -26,16 +27,19 @@ final class Connection implements AutoCloseable {
 
   private static final ObjectMapper JSON = new ObjectMapper();
 
+  /** Set on the executors of a cluster, and nowhere else. */
+  static volatile RemoteDaemon remote;
+
   // A channel, unlike a plain socket, wakes when Spark interrupts a cancelled task.
   private final SocketChannel channel;
   private final DataInputStream input;
   private final DataOutputStream output;
 
-  private Connection(SocketChannel channel) throws IOException {
+  private Connection(SocketChannel channel, Socket socket) throws IOException {
     this.channel = channel;
     channel.setOption(StandardSocketOptions.TCP_NODELAY, true);
-    input = new DataInputStream(new BufferedInputStream(channel.socket().getInputStream()));
-    output = new DataOutputStream(new BufferedOutputStream(channel.socket().getOutputStream()));
+    input = new DataInputStream(new BufferedInputStream(socket.getInputStream()));
+    output = new DataOutputStream(new BufferedOutputStream(socket.getOutputStream()));
   }
 
   static Connection take() throws IOException {
@@ -64,6 +68,10 @@ final class Connection implements AutoCloseable {
   }
 
   private static Connection open() throws IOException {
+    if (remote != null) {
+      SocketChannel channel = SocketChannel.open();
+      return greet(new Connection(channel, remote.connect(channel)), remote.secret);
+    }
     String file = System.getenv("LOCAL_SPARK_DAEMON_FILE");
     if (file == null) {
       throw new IOException("this JVM cannot reach the lakehouse: LOCAL_SPARK_DAEMON_FILE is not set");
@@ -78,9 +86,12 @@ final class Connection implements AutoCloseable {
       // Not passed on as it is: Hadoop reads FileNotFoundException as "the user's file is absent".
       throw new DaemonException("unavailable", "lsm-mount is not running (" + gone.getMessage() + ")");
     }
-    Connection connection = new Connection(channel);
+    return greet(new Connection(channel, channel.socket()), daemon.path("secret").asText());
+  }
+
+  private static Connection greet(Connection connection, String secret) throws IOException {
     try {
-      connection.call("hello", "secret", daemon.path("secret").asText());
+      connection.call("hello", "secret", secret);
     } catch (IOException refused) {
       connection.destroy();
       throw refused;

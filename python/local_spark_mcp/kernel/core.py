@@ -44,6 +44,7 @@ def spark_options(settings: Json, log_file: Path | None = None) -> spark.SparkOp
     return spark.SparkOptions(
         profile=runtime["profile"],
         master=given["master"],
+        driver_address=given["driver_address"],
         driver_memory=given["driver_memory"],
         extra_configs=(hooks_in_udfs if given["master"].startswith("local") else {}) | given["extra_configs"],
         env=given["env"],

@@ -26,6 +26,13 @@ EXIT_SECONDS = 5
 SHOWN_LOG_LINES = 15
 
 
+def _workers_python(options: SparkOptions) -> str:
+    if options.master.startswith("local"):
+        return sys.executable
+    # Other machines lack this one's path, and PySpark needs the same minor version there.
+    return options.extra_configs.get("spark.pyspark.python", "python{}.{}".format(*sys.version_info))
+
+
 class Jvm:
     def __init__(self, options: SparkOptions) -> None:
         # The MCP server gives a folder that it removes even if it has to kill this process.
@@ -44,7 +51,7 @@ class Jvm:
     def _spawn(self, options: SparkOptions) -> subprocess.Popen[bytes]:
         for name in FOREIGN_VARIABLES:
             os.environ.pop(name, None)
-        os.environ.update(options.env, PYSPARK_PYTHON=sys.executable)
+        os.environ.update(options.env, PYSPARK_PYTHON=_workers_python(options))
         env = dict(os.environ, _PYSPARK_DRIVER_CONN_INFO_PATH=str(self._address_file))
         if options.master.startswith("local"):
             env["SPARK_LOCAL_IP"] = "127.0.0.1"

@@ -24,6 +24,7 @@ class SparkOptions:
     profile: str | None = None
     app_name: str = "local-spark-mcp"
     master: str = "local[*]"
+    driver_address: str | None = None
     driver_memory: str | None = None
     extra_configs: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
@@ -71,6 +72,7 @@ def prepare(options: SparkOptions, scratch: Path) -> dict[str, Any]:
         state_root=Path(options.state_root).expanduser(),
         scratch=scratch,
         master=options.master,
+        driver_address=options.driver_address,
         driver_memory=options.driver_memory,
         extra_configs=options.extra_configs,
         extra_jars=options.extra_jars,

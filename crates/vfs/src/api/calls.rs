@@ -1,14 +1,17 @@
 //! Each request of the local API, handed to the mirror.
 
+use std::sync::Arc;
+
 use lsm_mirror::{ErrorKind, Location, Removal, Result};
 
+use super::cluster::Listener;
 use super::files::Files;
 use super::protocol::{Request, Resolved};
 use super::server::{Reply, reply};
 use crate::daemon::Daemon;
 use crate::presenter::Wanted;
 
-pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes: Option<Vec<u8>>) -> Result<Reply> {
+pub(super) fn answer(daemon: &Arc<Daemon>, files: &mut Files, request: Request, bytes: Option<Vec<u8>>) -> Result<Reply> {
     let mirror = &daemon.mirror;
     match request {
         Request::Hello { .. } => Err(ErrorKind::Invalid.because("`hello` comes only first")),
@@ -112,6 +115,7 @@ pub(super) fn answer(daemon: &Daemon, files: &mut Files, request: Request, bytes
             reply(daemon.clear(lakehouse.as_deref(), &paths, edits)?)
         }
         Request::Fabric(order) => reply(files.fabric.order(order)?),
+        Request::ServeCluster {} => reply(&files.cluster.insert(Listener::shared(daemon)?).contact),
         Request::Shutdown {} => reply(daemon.stop()?),
     }
 }

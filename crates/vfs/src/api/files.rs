@@ -25,11 +25,20 @@ pub(super) struct Files<'a> {
     handles: HashMap<u64, Handle>,
     last_handle: u64,
     pub fabric: Customer<'a>,
+    pub cluster: Option<std::sync::Arc<super::cluster::Listener>>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(daemon: &'a Daemon, peek: bool) -> Self {
-        Self { daemon, mirror: &daemon.mirror, peek, handles: HashMap::new(), last_handle: 0, fabric: Customer::new(&daemon.mirror) }
+        Self {
+            daemon,
+            mirror: &daemon.mirror,
+            peek,
+            handles: HashMap::new(),
+            last_handle: 0,
+            fabric: Customer::new(&daemon.mirror),
+            cluster: None,
+        }
     }
 
     /// The path that a call names, ready to be read or changed.

@@ -2,6 +2,7 @@
 
 mod calls;
 mod client;
+mod cluster;
 mod files;
 mod protocol;
 pub(crate) mod server;

@@ -21,6 +21,15 @@ pub struct Contact {
     pub pid: u32,
 }
 
+/// How a cluster's executors reach the daemon. It has no `Debug` either.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ClusterContact {
+    pub address: SocketAddr,
+    pub secret: String,
+    /// DER, in Base64.
+    pub certificate: String,
+}
+
 /// Each request's comment names its result; types without a path are in [`lsm_mirror::report`].
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "method", content = "params", rename_all = "snake_case")]
@@ -217,6 +226,8 @@ pub enum Request {
     },
     /// What the order says. A session that it opens is closed when this connection ends.
     Fabric(lsm_mirror::compute::Order),
+    /// [`ClusterContact`]. The daemon listens on `spark.driver_address` until this connection ends.
+    ServeCluster {},
     /// Waits for uploads, unmounts and exits.
     Shutdown {},
 }

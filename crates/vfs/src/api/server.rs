@@ -1,6 +1,6 @@
 //! Accepting connections of the local API. Each has a thread, since its calls block.
 
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,16 +25,27 @@ pub(super) fn reply(result: impl serde::Serialize) -> Result<Reply> {
     Ok(Reply(serde_json::to_value(result)?, None))
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Peer {
+    Local,
+    Executor,
+}
+
+pub(super) fn new_secret() -> String {
+    [uuid::Uuid::new_v4(), uuid::Uuid::new_v4()].map(|part| part.simple().to_string()).concat()
+}
+
 pub(crate) fn listen(daemon: Arc<Daemon>) -> Result<Contact> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let secret = [uuid::Uuid::new_v4(), uuid::Uuid::new_v4()].map(|part| part.simple().to_string()).concat();
+    let secret = new_secret();
     let contact = Contact { address: listener.local_addr()?, secret: secret.clone(), pid: std::process::id() };
     std::thread::spawn(move || {
         for stream in listener.incoming() {
             let (daemon, secret) = (daemon.clone(), secret.clone());
             // A connection that breaks is the peer's to report.
-            let started =
-                stream.and_then(|stream| std::thread::Builder::new().spawn(move || serve(&daemon, stream, &secret)));
+            let started = stream.and_then(|stream| {
+                std::thread::Builder::new().spawn(move || serve(&daemon, &stream, &stream, &secret, Peer::Local))
+            });
             if let Err(error) = started {
                 tracing::warn!("cannot accept a connection: {error}");
                 std::thread::sleep(Duration::from_millis(100));
@@ -44,9 +55,16 @@ pub(crate) fn listen(daemon: Arc<Daemon>) -> Result<Contact> {
     Ok(contact)
 }
 
-fn serve(daemon: &Daemon, stream: TcpStream, secret: &str) -> io::Result<()> {
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(HELLO_TIMEOUT))?;
+/// `stream` is `socket` itself, or TLS over it.
+pub(super) fn serve(
+    daemon: &Arc<Daemon>,
+    socket: &TcpStream,
+    stream: impl Read + Write,
+    secret: &str,
+    peer: Peer,
+) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(HELLO_TIMEOUT))?;
     let mut stream = BufReader::new(stream);
     let Some(hello) = frame::read(&mut stream, HELLO_BYTES)? else { return Ok(()) };
     let mut files = match serde_json::from_value(hello.json) {
@@ -59,7 +77,7 @@ fn serve(daemon: &Daemon, stream: TcpStream, secret: &str) -> io::Result<()> {
         }
     };
     send(stream.get_mut(), reply(()))?;
-    stream.get_ref().set_read_timeout(None)?;
+    socket.set_read_timeout(None)?;
 
     while let Some(mut frame) = frame::read(&mut stream, REQUEST_BYTES)? {
         if let Some(fields) = frame.json.as_object_mut() {
@@ -67,6 +85,10 @@ fn serve(daemon: &Daemon, stream: TcpStream, secret: &str) -> io::Result<()> {
         }
         let request = serde_json::from_value(frame.json)
             .map_err(|error| ErrorKind::Invalid.because(format!("bad request: {error}")));
+        let request = request.and_then(|request| match peer {
+            Peer::Local => Ok(request),
+            Peer::Executor => super::cluster::check_for_executor(&request).map(|()| request),
+        });
         let last_word = matches!(request, Ok(Request::Shutdown {})).then(|| daemon.last_word.lock());
         let outcome = request.and_then(|request| super::calls::answer(daemon, &mut files, request, frame.blobs.pop()));
         let sent = send(stream.get_mut(), outcome);
@@ -78,7 +100,7 @@ fn serve(daemon: &Daemon, stream: TcpStream, secret: &str) -> io::Result<()> {
     Ok(())
 }
 
-fn send(stream: &mut TcpStream, outcome: Result<Reply>) -> io::Result<()> {
+fn send(stream: &mut impl Write, outcome: Result<Reply>) -> io::Result<()> {
     match outcome {
         Ok(Reply(result, bytes)) => {
             let json = Value::Object([("ok".into(), true.into()), ("result".into(), result)].into_iter().collect());
