@@ -54,14 +54,13 @@ class Cluster:
         self.env |= {"SPARK_DAEMON_JAVA_OPTS": QUICK_JVM, "SPARK_SCALA_VERSION": "any", "HOME": str(folder)}
         self.env |= {name: os.environ[name] for name in ["JAVA_HOME"] if name in os.environ}
         folder.mkdir()
-        for line in (
-            "link set lo up",
-            "link add name hub type bridge",
-            f"addr add {DRIVER}/24 dev hub",
-            "link set hub up",
-        ):
-            run("ip", *line.split())
+        run("ip", "link", "set", "lo", "up")
+        # Without an address of its own, a bridge borrows a port's, and loses it when that worker is killed.
+        run("ip", "link", "add", "name", "hub", "address", "02:00:00:00:00:01", "up", "type", "bridge")
+        run("ip", "addr", "add", f"{DRIVER}/24", "dev", "hub")
         self._start("master", DRIVER, [], "master.Master")
+        # Whoever finds no master waits up to 20 s before trying again.
+        wait_until(lambda: "ALIVE" in (folder / "master.log").read_text(), "the master is up", PATIENCE_S)
         self.workers = {name: self._add_worker(name, address) for name, address in WORKERS.items()}
 
     def _start(self, name, address, prefix, main, *arguments):

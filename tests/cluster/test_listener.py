@@ -68,6 +68,10 @@ def test_it_needs_both_a_cluster_and_an_address(lake, setting):
         lake.mount(**{setting: ON_LOOPBACK[setting]}).api.serve_cluster()
 
 
+def test_a_snapshot_is_not_scattered_over_the_workers(site):
+    assert "their own disks" in site.lsm("snapshot", "orders", "--to", "fixtures", **ON_LOOPBACK, status=2).stderr
+
+
 def test_a_missing_or_vague_address_is_explained(site):
     assert "one IP address" in site.lsm("config", driver_address="0.0.0.0", status=2).stderr
     failed = site.lsm("sql", "SELECT 1", master=ON_LOOPBACK["master"], status=3)

@@ -130,10 +130,27 @@ def test_ctrl_c_and_time_limits_cancel_the_statement(session):
     assert (len(session.requests("cancel")), session.sessions()) == (2, ["idle"])
 
 
+def test_a_statement_that_ignores_its_time_limit_loses_its_session(session):
+    session.notebook("Deaf", "import signal, time\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\ntime.sleep(600)")
+    assert "ignored its time limit" in session.lsm("run", "Deaf", "--timeout", 2, status=124).stderr
+    assert session.sessions() == ["killed"]
+
+
 def test_a_session_that_fails_says_why_and_is_closed(fabric):
     fabric.emulator.configure(session_failure="The capacity is paused.")
     assert "The capacity is paused." in fabric.lsm("session", "start", *ON_FABRIC, status=3).stderr
     assert fabric.sessions() == ["killed"]
+
+
+@pytest.mark.parametrize("command", [["session", "start"], ["run", "Load"]])
+def test_ctrl_c_while_a_session_starts_leaves_none_open(fabric, command):
+    fabric.notebook("Load", "1")
+    fabric.emulator.configure(session_start_looks=10)
+    starting = fabric.spawn(*command, *ON_FABRIC)
+    wait_until(lambda: fabric.requests("open_session"), "the session is asked for")
+    starting.send_signal(signal.SIGINT)
+    assert starting.wait(60) in (130, -signal.SIGINT)
+    wait_until(lambda: fabric.sessions() == ["killed"], "the session is closed")
 
 
 def test_a_session_that_dies_is_not_replaced_unasked(session):
@@ -189,7 +206,8 @@ def test_the_session_is_closed_when_one_of_our_processes_is_killed(session, vict
 
 
 def test_a_session_that_nobody_could_close_is_closed_by_the_next_daemon(session):
-    victims = pids(session, "--foreground") + pids(session, "mount_command")
+    # The daemon goes first, since the death of its parent would wake it.
+    victims = pids(session, "mount_command") + pids(session, "--foreground")
     for each in (signal.SIGSTOP, signal.SIGKILL):
         for pid in victims:
             os.kill(pid, each)

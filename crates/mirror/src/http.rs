@@ -31,7 +31,7 @@ pub fn azure_client(direct: bool) -> Result<reqwest::Client> {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but unlike aws-lc it builds anywhere without CMake"
 )]
-fn choose_cryptography() {
+pub fn choose_cryptography() {
     // Fails only when the process has chosen already, which serves as well.
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -5,6 +5,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use lsm_config::Settings;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,8 @@ use crate::{Result, sandbox};
 
 const FOLDER: &str = "fabric-sessions";
 const VERSION: u32 = 1;
+/// Fabric has ended an idle session long before this, even one that we have lost the right to close.
+const LONGEST_LIFE: Duration = Duration::from_secs(14 * 24 * 3600);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -63,6 +66,9 @@ impl Entry {
         let take = |path: PathBuf| {
             let (mut file, mut text) = (File::open(&path).ok()?, String::new());
             file.try_lock().ok()?;
+            if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > LONGEST_LIFE) {
+                return fs::remove_file(&path).ok().and(None);
+            }
             file.read_to_string(&mut text).ok()?;
             let record: Record = text.lines().rev().find_map(|line| serde_json::from_str(line).ok())?;
             (record.version == VERSION && record.account == account(settings)).then_some(Self { record, path, file })

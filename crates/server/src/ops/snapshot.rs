@@ -37,6 +37,10 @@ impl Operation for Snapshot {
     const SPEC: Spec = Spec::of::<Self>("snapshot", Effect::Executes).queued();
 
     fn run(self, session: &Arc<Session>, call: &Call) -> Result<Outcome> {
+        if !session.settings.spark.master.starts_with("local") {
+            let advice = "run it with --set spark.master=local[*], outside the cluster's session";
+            return Err(Error::invalid(format!("executors would write a snapshot to their own disks; {advice}")));
+        }
         let client = session.mirror()?.client.clone();
         let mut copies = BTreeMap::new();
         for table in &self.tables {

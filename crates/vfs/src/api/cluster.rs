@@ -109,10 +109,9 @@ fn admit(open: &mut Vec<Weak<TcpStream>>, stream: Arc<TcpStream>) -> io::Result<
 fn identity() -> anyhow::Result<(Arc<ServerConfig>, String)> {
     let made = rcgen::generate_simple_self_signed(["lsm-mount".to_owned()])?;
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(vec![made.cert.der().clone()], key.into())?;
+    lsm_mirror::http::choose_cryptography();
+    let config =
+        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key.into())?;
     Ok((Arc::new(config), base64::prelude::BASE64_STANDARD.encode(made.cert.der())))
 }
 
