@@ -25,9 +25,9 @@ class Fabric:
     def json(self, *args, **options):
         return json.loads(self.lsm(*args, "--json", **options).stdout)
 
-    def spawn(self, *args):
+    def spawn(self, *args, stdin=subprocess.DEVNULL):
         env = self.site.env(write_mode="writethrough")
-        return subprocess.Popen([command("lsm"), *args], env=env, cwd=self.site.project, stderr=subprocess.PIPE)
+        return subprocess.Popen([command("lsm"), *args], env=env, cwd=self.site.project, stdin=stdin)
 
     def get(self, path):
         url = f"{self.emulator.fabric}/workspaces/{workspace_id(WORKSPACE)}/{path}"

@@ -21,6 +21,14 @@ def test_it_needs_writethrough_and_a_persons_yes(fabric):
     assert fabric.emulator.changes() == []
 
 
+def test_a_yes_at_the_terminal_starts_it(fabric):
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as stdin:
+        keys.write(b"y\n")
+        assert fabric.spawn("session", "start", "--on", "fabric", stdin=stdin).wait(60) == 0
+    assert fabric.sessions() == ["idle"]
+
+
 @pytest.mark.parametrize("mode", ["sandbox", "readonly"])
 def test_the_daemon_itself_refuses_outside_writethrough(fabric, mode):
     fabric.notebook("Load", "1", in_workspace=True)

@@ -44,9 +44,8 @@ final class RemoteDaemon {
       return tls.createSocket(channel.socket(), address.getHost(), address.getPort(), true);
     } catch (IOException failure) {
       channel.close();
-      String advice = "; spark.driver_address must be open to the workers";
-      throw new DaemonException(
-          "unavailable", "cannot reach the driver's lsm-mount at " + address.getAuthority() + " (" + failure + ")" + advice);
+      String problem = "cannot reach the driver's lsm-mount at " + address.getAuthority() + " (" + failure + ")";
+      throw new DaemonException("unavailable", problem + "; spark.driver_address must be open to the workers");
     }
   }
 }

@@ -72,9 +72,9 @@ def begin(session: Json) -> None:
 
 def answer(request: str) -> None:
     params = json.loads(request)
-    method = {"cell": _cell, "query": _query, "classify": _classify, "forget": _forget}[params.pop("method")]
+    methods: Json = {"cell": _cell, "query": _query, "classify": _classify, "forget": _forget}
     try:
-        reply = {"ok": True} | method(**params)
+        reply = {"ok": True} | methods[params.pop("method")](**params)
     except Exception as error:
         reply = _failure(error)
     print(f"\n{REPLY_MARK}{json.dumps(reply)}")
@@ -103,7 +103,7 @@ def _cell(namespace: str, label: str, source: str, python: str, origin: Json | N
 
 def _execute(python: str, file: str, variables: Json) -> None:
     try:
-        tree = compile(python, file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        tree = ast.parse(python, file)
     except SyntaxError as error:
         if (error.text or "").lstrip().startswith(("%", "!")):
             error.msg = "Livy has no IPython, so this magic cannot run there; a job (--job) has them all"

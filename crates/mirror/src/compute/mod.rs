@@ -139,9 +139,8 @@ impl<'a> Customer<'a> {
     pub fn order(&mut self, order: Order) -> Result<Value> {
         let mirror = self.mirror;
         if mirror.is_local_only() || mirror.settings.workspace.path.is_some() {
-            return Err(ErrorKind::Invalid.because(
-                "this needs a workspace on Fabric; set workspace.name (LOCAL_SPARK_WORKSPACE_NAME), and no workspace.path",
-            ));
+            return Err(ErrorKind::Invalid
+                .because("this needs a workspace on Fabric; set workspace.name (--workspace), and no workspace.path"));
         }
         Ok(match order {
             Order::OpenSession { workspace, lakehouse, environment } => {

@@ -48,17 +48,16 @@ impl Operation for RunJob {
             ("Completed", _) => None,
             ("Cancelled", Some(reason)) => Some(Error::new(reason.kind, format!("{reason}; the job is cancelled"))),
             ("Deduped", _) => Some(Error::failed("Fabric skipped the job, since the same one is running")),
-            (status, _) => Some(Error::failed(stack([
-                run.failure_reason.clone().unwrap_or_else(|| format!("the job ended as {status}")),
-                format!("`lsm runs {name:?} --run {}` shows its driver log", run.id),
-            ]))),
+            (status, _) => {
+                Some(Error::failed(run.failure_reason.clone().unwrap_or_else(|| format!("the job ended as {status}"))))
+            }
         };
         let (status, elapsed_s) =
             (if error.is_none() { "ok" } else { "error" }, began.elapsed().as_millis() as f64 / 1000.0);
         let text = stack([
             format!("notebook: {name}\nstatus: {status} in {elapsed_s:.1} s"),
             run.exit_value.as_ref().map(|value| format!("exit value: {value}")).unwrap_or_default(),
-            format!("job: {} {}", run.id, run.status),
+            format!("job: {} {}; `lsm runs` has its driver log", run.id, run.status),
         ]);
         let data =
             json!({"name": name, "status": status, "exit_value": run.exit_value, "elapsed_s": elapsed_s, "job": run});

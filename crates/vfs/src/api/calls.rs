@@ -11,7 +11,12 @@ use super::server::{Reply, reply};
 use crate::daemon::Daemon;
 use crate::presenter::Wanted;
 
-pub(super) fn answer(daemon: &Arc<Daemon>, files: &mut Files, request: Request, bytes: Option<Vec<u8>>) -> Result<Reply> {
+pub(super) fn answer(
+    daemon: &Arc<Daemon>,
+    files: &mut Files,
+    request: Request,
+    bytes: Option<Vec<u8>>,
+) -> Result<Reply> {
     let mirror = &daemon.mirror;
     match request {
         Request::Hello { .. } => Err(ErrorKind::Invalid.because("`hello` comes only first")),
@@ -111,9 +116,7 @@ pub(super) fn answer(daemon: &Arc<Daemon>, files: &mut Files, request: Request, 
         Request::Sync { direction, lakehouse, paths } => reply(daemon.sync(direction, lakehouse.as_deref(), &paths)?),
         Request::Progress {} => reply(mirror.progress()),
         Request::Status {} => reply(daemon.settle().and_then(|()| mirror.status())?),
-        Request::Clear { lakehouse, paths, edits } => {
-            reply(daemon.clear(lakehouse.as_deref(), &paths, edits)?)
-        }
+        Request::Clear { lakehouse, paths, edits } => reply(daemon.clear(lakehouse.as_deref(), &paths, edits)?),
         Request::Fabric(order) => reply(files.fabric.order(order)?),
         Request::ServeCluster {} => reply(&files.cluster.insert(Listener::shared(daemon)?).contact),
         Request::Shutdown {} => reply(daemon.stop()?),

@@ -110,8 +110,11 @@ fn identity() -> anyhow::Result<(Arc<ServerConfig>, String)> {
     let made = rcgen::generate_simple_self_signed(["lsm-mount".to_owned()])?;
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
     lsm_mirror::http::choose_cryptography();
-    let config =
-        ServerConfig::builder().with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key.into())?;
+    let provider = rustls::crypto::CryptoProvider::get_default().ok_or_else(|| anyhow::anyhow!("no provider"))?;
+    let config = ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![made.cert.der().clone()], key.into())?;
     Ok((Arc::new(config), base64::prelude::BASE64_STANDARD.encode(made.cert.der())))
 }
 
