@@ -1,4 +1,4 @@
-//! Presenters of the mirror: FUSE, a plain directory and the local API.
+//! Presenters of the mirror: FUSE, ProjFS, a plain directory and the local API.
 
 pub mod api;
 pub mod daemon;

@@ -84,5 +84,8 @@ pub(crate) fn junction(target: &Path, path: &Path) -> io::Result<()> {
             DeviceIoControl(handle, FSCTL_SET_REPARSE_POINT, input, size, null_mut(), 0, &mut 0, null_mut())
         })
     });
-    linked.and_then(|()| fs::read_link(path).map(drop)).inspect_err(|_| drop(fs::remove_dir(path)))
+    linked.map_err(|error| {
+        let _ = fs::remove_dir(path);
+        io::Error::new(error.kind(), format!("cannot make the junction {}, which needs NTFS: {error}", path.display()))
+    })
 }

@@ -35,7 +35,7 @@ pub struct Livy {
 #[derive(Clone)]
 enum State {
     Unopened,
-    Open(Open),
+    Open(Box<Open>),
     /// With the reason. A new session costs money, so none is opened unasked.
     Ended(String),
 }
@@ -137,7 +137,7 @@ impl Livy {
         let state = self.state.lock().clone();
         match state {
             State::Unopened => Ok(None),
-            State::Open(open) => Ok(Some(open)),
+            State::Open(open) => Ok(Some(*open)),
             State::Ended(reason) => Err(self.ended(&reason)),
         }
     }
@@ -182,7 +182,7 @@ impl Turn<'_> {
         let opening = Order::OpenSession { workspace, lakehouse: lakehouse.id.clone(), environment };
         let id: String = start(self.session, self.call, &lease, &opening)?;
         *self.livy.state.lock() =
-            State::Open(Open { id: id.clone(), lakehouse: lakehouse.clone(), lease, mirror: mirror.clone() });
+            State::Open(Box::new(Open { id: id.clone(), lakehouse: lakehouse.clone(), lease, mirror: mirror.clone() }));
 
         let mut follower = Follower::new(self.session, self.call, Some(LONGEST_START), SLOWEST_LOOK);
         loop {
