@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from local_spark_mcp.spark import SparkOptions, warm
+
 from tests.support.mount import open_lake
 from tests.support.profiles import CHECKOUT
 
