@@ -1,12 +1,11 @@
 //! All that a sandbox would change.
 
-use lsm_mirror::report::{Edit, Shadow, ShadowState};
-use lsm_mirror::{ErrorKind, Result};
-use lsm_vfs::api::{Client, Request, Resolved};
+use lsm_mirror::Result;
+use lsm_mirror::report::{Edit, Located, Shadow, ShadowState};
+use lsm_vfs::api::{Client, Request};
 use serde::Serialize;
 
 use crate::history::{self, Commit};
-use crate::locate::{locate, name_parts};
 use crate::log::Log;
 use crate::schema;
 
@@ -44,29 +43,9 @@ pub fn diff(client: &Client, table: Option<&str>) -> Result<Diff> {
 }
 
 fn keep_named(client: &Client, shadows: &mut Vec<Shadow>, table: &str) -> Result<()> {
-    match locate(client, table) {
-        Ok(found) => {
-            // A shortcut's shadow is that of its target.
-            let Resolved { url, .. } = client.call(&Request::Resolve { path: found.url })?;
-            shadows.retain(|shadow| shadow.url == url);
-        }
-        Err(error) if error.kind == ErrorKind::NotFound => {
-            let wanted = name_parts(&table.to_lowercase());
-            shadows.retain(|shadow| shadow.state == ShadowState::Dropped && could_be_named(shadow, &wanted));
-            if shadows.is_empty() {
-                return Err(error);
-            }
-        }
-        Err(error) => return Err(error),
-    }
+    let Located { url, .. } = client.call(&Request::Locate { table: table.into(), dropped: true })?;
+    shadows.retain(|shadow| shadow.url == url);
     Ok(())
-}
-
-/// A dropped table cannot be looked up, so its name is matched with the lakehouse, the schema or both left out.
-fn could_be_named(shadow: &Shadow, wanted: &[String]) -> bool {
-    let full = name_parts(&full_name(shadow).to_lowercase());
-    let mut stored = full.iter();
-    wanted.last() == full.last() && wanted.iter().all(|part| stored.any(|candidate| candidate == part))
 }
 
 fn full_name(shadow: &Shadow) -> String {

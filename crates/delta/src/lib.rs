@@ -6,7 +6,6 @@
 mod describe;
 mod diff;
 mod history;
-mod locate;
 mod log;
 mod schema;
 mod store;
@@ -14,5 +13,4 @@ mod store;
 pub use describe::{Description, Outline, columns, describe};
 pub use diff::{Diff, TableDiff, diff};
 pub use history::Commit;
-pub use locate::{Located, locate};
 pub use schema::Column;

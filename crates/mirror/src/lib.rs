@@ -27,6 +27,7 @@ pub mod sandbox;
 mod shadows;
 mod store;
 mod sync;
+mod table_names;
 mod tables;
 mod tasks;
 mod view;

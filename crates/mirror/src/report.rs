@@ -35,6 +35,16 @@ pub struct Table {
     pub url: String,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Located {
+    /// `lakehouse.table` or `lakehouse.schema.table` as stored; for a path, the path below the mount point.
+    pub name: String,
+    /// Past any shortcut.
+    pub url: String,
+    /// The lakehouse, the schema if there is one, and the table. Empty for a path.
+    pub parts: Vec<String>,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tables {
     pub schemas: Vec<String>,

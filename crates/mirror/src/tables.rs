@@ -7,14 +7,14 @@ use crate::store::LakehouseItem;
 use crate::{DELTA_LOG, ErrorKind, LakePath, Mirror, Optional, Result, delta_log, tasks};
 
 /// Every lakehouse with schemas has this one.
-const DEFAULT_SCHEMA: &str = "dbo";
+pub(crate) const DEFAULT_SCHEMA: &str = "dbo";
 
 impl Lakehouse {
     pub(crate) fn volume(&self) -> Result<LakePath> {
         LakePath::volume(&self.workspace_id, &self.id)
     }
 
-    fn tables_dir(&self) -> Result<LakePath> {
+    pub(crate) fn tables_dir(&self) -> Result<LakePath> {
         Ok(self.volume()?.child("Tables"))
     }
 }
@@ -83,46 +83,12 @@ impl Mirror {
         Ok(self.find_table_dir(lakehouse, schema, name)?.as_ref().map(table_at))
     }
 
-    /// The folder of a table given as a path or as `[workspace.][lakehouse.][schema.]table`. It may be one of
-    /// `also`, which are tables that no longer show.
-    pub(crate) fn table_dir(&self, text: &str, also: &[LakePath]) -> Result<LakePath> {
-        if matches!(text.split('/').next(), Some("" | "Files" | "Tables")) || text.contains("://") {
-            return self.follow(&self.path(text)?);
-        }
-        if matches!(text.split('/').nth(1), Some("Files" | "Tables")) {
-            return self.follow(&self.path(&format!("/lakehouse/{text}"))?);
-        }
-        let parts: Vec<_> = text.split(['.', '/']).map(|part| part.trim().trim_matches('`')).collect();
-        // Workspace, lakehouse, schema and table, in each way that the parts can be read.
-        let readings = match parts[..] {
-            [table] => vec![(None, "default", None, table)],
-            [first, table] => {
-                let folded = first.rsplit_once("__").map(|(lakehouse, schema)| (None, lakehouse, Some(schema), table));
-                let in_default = self.default_lakehouse().map(|_| (None, "default", Some(first), table));
-                [in_default, Some((None, first, None, table)), folded].into_iter().flatten().collect()
-            }
-            [lakehouse, schema, table] => vec![(None, lakehouse, Some(schema), table)],
-            [workspace, lakehouse, schema, table] => vec![(Some(workspace), lakehouse, Some(schema), table)],
-            _ => Vec::new(),
-        };
-        for (workspace, lakehouse, schema, name) in readings {
-            let Some(lakehouse) = self.lakehouse(lakehouse, workspace).optional()? else { continue };
-            let default_schema = lakehouse.default_schema.as_deref().filter(|_| schema.is_none());
-            for schema in default_schema.map(Some).into_iter().chain([schema]) {
-                if let Some(dir) = self.find_table_dir(&lakehouse, schema, name)? {
-                    return self.follow(&dir);
-                }
-                let wanted =
-                    lakehouse.tables_dir()?.child(schema.unwrap_or_default()).child(name).as_str().to_lowercase();
-                if let Some(dir) = also.iter().find(|dir| dir.as_str().to_lowercase() == wanted) {
-                    return Ok(dir.clone());
-                }
-            }
-        }
-        Err(ErrorKind::NotFound.because(format!("there is no table {text}; list the tables to see their names")))
-    }
-
-    fn find_table_dir(&self, lakehouse: &Lakehouse, schema: Option<&str>, name: &str) -> Result<Option<LakePath>> {
+    pub(crate) fn find_table_dir(
+        &self,
+        lakehouse: &Lakehouse,
+        schema: Option<&str>,
+        name: &str,
+    ) -> Result<Option<LakePath>> {
         let mut dir = lakehouse.tables_dir()?;
         for (what, name) in schema.map(|schema| ("schema", schema)).into_iter().chain([("table", name)]) {
             let folders = self.subfolders(&dir)?;

@@ -89,10 +89,12 @@ impl Store for Azure {
 
     fn write(&self, _: WritePermit, path: &LakePath, upload: &Upload) -> Result<Remote> {
         let url = self.url(path)?;
-        self.call(Method::Put, with_query(url.clone(), &[("resource", "file")]), &[]).map_err(|error| match error.kind {
-            // The name is private and the call has no condition, so only what is above it can be in the way.
-            ErrorKind::Conflict => ErrorKind::NotADirectory.because(error.message),
-            _ => error,
+        self.call(Method::Put, with_query(url.clone(), &[("resource", "file")]), &[]).map_err(|error| {
+            match error.kind {
+                // The name is private and the call has no condition, so only what is above it can be in the way.
+                ErrorKind::Conflict => ErrorKind::NotADirectory.because(error.message),
+                _ => error,
+            }
         })?;
 
         let positions: Vec<u64> = (0..upload.size).step_by(APPEND_BYTES as usize).collect();

@@ -28,7 +28,7 @@ impl Mirror {
         if self.sender.is_some() {
             return Ok(Vec::new());
         }
-        let wanted = table.map(|table| self.shadow_dir(table)).transpose()?;
+        let wanted = table.map(|table| self.table_dir(table, &self.shadow_dirs())).transpose()?;
         self.end(|tree| {
             let is_chosen = |shadow: &Shadowed| {
                 let is_read = shadow.state == ShadowState::Read;
@@ -47,7 +47,7 @@ impl Mirror {
 
     /// Takes a table back to the state after its first `keep` local commits. With 0 that is the pin.
     pub fn rewind(&self, table: &str, keep: u64) -> Result<Rewound> {
-        let dir = self.shadow_dir(table)?;
+        let dir = self.table_dir(table, &self.shadow_dirs())?;
         let log = dir.child(DELTA_LOG);
         let no_shadow =
             || ErrorKind::NotFound.because(format!("{table} has no shadow to restore; shadow_status lists them"));
@@ -175,11 +175,6 @@ impl Mirror {
             }
         }
         Ok(ended.iter().map(|shadow| self.report(shadow)).collect())
-    }
-
-    fn shadow_dir(&self, table: &str) -> Result<LakePath> {
-        let shadows: Vec<_> = shadowed(&self.edits.tree()).into_iter().map(|shadow| shadow.dir).collect();
-        self.table_dir(table, &shadows)
     }
 }
 

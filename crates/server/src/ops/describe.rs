@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use lsm_delta::{Column, Commit, Description, Located};
+use lsm_delta::{Column, Commit, Description};
+use lsm_mirror::report::Located;
 use lsm_notebook::spark_error::suggest_tables;
+use lsm_vfs::api::Request;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -34,7 +36,7 @@ impl Operation for DescribeTable {
 
     fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
         let client = session.mirror()?.client;
-        let located = lsm_delta::locate(&client, &self.table);
+        let located = client.call(&Request::Locate { table: self.table.clone(), dropped: false });
         let Located { name, url, .. } =
             located.map_err(|error| with_near_matches(session, &self.table, error.into()))?;
         let commits = self.history.unwrap_or(COMMITS_SHOWN);

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lsm_delta::Located;
+use lsm_mirror::report::Located;
+use lsm_vfs::api::Request;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -44,7 +45,7 @@ impl Operation for Snapshot {
         let client = session.mirror()?.client.clone();
         let mut copies = BTreeMap::new();
         for table in &self.tables {
-            let Located { url, parts, .. } = lsm_delta::locate(&client, table)?;
+            let Located { url, parts, .. } = client.call(&Request::Locate { table: table.clone(), dropped: false })?;
             let (lakehouse, folders) = parts
                 .split_first()
                 .ok_or_else(|| Error::invalid(format!("{table} is a path; give the table's name")))?;

@@ -88,6 +88,10 @@ pub(super) fn answer(
             daemon.settle()?;
             reply(mirror.find_table(&mirror.lakehouse(&lakehouse, workspace.as_deref())?, schema.as_deref(), &name)?)
         }
+        Request::Locate { table, dropped } => {
+            daemon.settle()?;
+            reply(mirror.locate_table(&table, dropped)?)
+        }
         Request::Definition { item, kind, workspace } => {
             reply(mirror.definition(workspace.as_deref(), &item, &kind)?)
         }

@@ -149,6 +149,12 @@ pub enum Request {
         schema: Option<String>,
         name: String,
     },
+    /// `Located`. With `dropped`, it may be a table that the sandbox has dropped.
+    Locate {
+        table: String,
+        #[serde(default)]
+        dropped: bool,
+    },
     /// `Definition`
     Definition {
         item: String,

@@ -84,7 +84,9 @@ fn serve(orders: &Orders, in_terminal: bool, on_ready: impl FnOnce(&Daemon, Send
 /// those, which makes them resident. That is 150 MB when idle, and twice what is in use under load.
 fn bound_the_allocator() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    for (setting, value) in [(libc::M_ARENA_MAX, 4), (libc::M_MMAP_THRESHOLD, 2 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20)] {
+    for (setting, value) in
+        [(libc::M_ARENA_MAX, 4), (libc::M_MMAP_THRESHOLD, 2 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20)]
+    {
         // SAFETY: it takes two integers, and no other thread has been started yet.
         unsafe { libc::mallopt(setting, value) };
     }
@@ -131,7 +133,9 @@ fn unmount(mountpoint: &Path) -> Result<()> {
     if mount_table::at(mountpoint).is_none() {
         if let Some(home) = directory::home_of(mountpoint) {
             let client = Client::connect(&home.with_file_name(sandbox::DAEMON_FILE)).ok();
-            let serving = client.filter(|client| client.call::<Info>(&Request::Info {}).is_ok_and(|info| info.mountpoint.as_deref() == Some(mountpoint)));
+            let serving = client.filter(|client| {
+                client.call::<Info>(&Request::Info {}).is_ok_and(|info| info.mountpoint.as_deref() == Some(mountpoint))
+            });
             directory::remove_links(mountpoint);
             return serving.map_or(Ok(()), |client| shut_down(&client));
         }

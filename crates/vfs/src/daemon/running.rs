@@ -123,7 +123,9 @@ impl Daemon {
         self.changing_all(|| {
             let cleared = self.mirror.clear(lakehouse, paths, edits)?;
             match self.mirror.named_roots(lakehouse, paths)? {
-                Some(roots) => roots.iter().try_for_each(|root| self.present(|presenter| presenter.cleared(Some(root))))?,
+                Some(roots) => {
+                    roots.iter().try_for_each(|root| self.present(|presenter| presenter.cleared(Some(root))))?
+                }
                 None => self.present(|presenter| presenter.cleared(None))?,
             }
             Ok(cleared)

@@ -103,7 +103,9 @@ impl Inodes {
 
     /// The file of an inode. With `editable`, one that shares its changes with the inode.
     pub fn file(&mut self, ino: u64, editable: bool) -> Result<FileRef> {
-        let Some(Inode { body: Body::File(file), parent, .. }) = self.all.get_mut(&ino).map(Box::as_mut) else { return Err(unknown()) };
+        let Some(Inode { body: Body::File(file), parent, .. }) = self.all.get_mut(&ino).map(Box::as_mut) else {
+            return Err(unknown());
+        };
         if !editable || file.id().is_some() {
             return Ok(file.clone());
         }
