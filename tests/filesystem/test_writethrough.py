@@ -135,6 +135,23 @@ def test_the_journal_resumes_after_a_crash_and_only_in_writethrough(lake, mount,
     assert snapshot(lake.files) == {"report.csv": b"edited"}
 
 
+def test_a_crash_during_an_fsync_leaves_nothing_behind_on_onelake(lake, mount):
+    def write_and_sync():
+        with open(mount.files / "report.csv", "wb", buffering=0) as opened:
+            opened.write(b"never acknowledged")
+            os.fsync(opened.fileno())
+
+    lake.emulator.configure(faults=STALL | {"operations": ["append"]})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(write_and_sync)
+        eventually(lambda: lake.emulator.stats()["faults"])
+        mount.kill()
+    lake.emulator.configure(faults={})
+    assert len(os.listdir(lake.files)) == 2
+    mount.start().api.flush()
+    assert snapshot(lake.files) == {"report.csv": b"original"}
+
+
 def test_a_reader_of_onelake_never_sees_a_partial_file(lake, mount):
     new = noise(20 * MIB)
     (lake.folder / "new").write_bytes(new)

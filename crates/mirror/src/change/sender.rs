@@ -101,6 +101,16 @@ impl Sender {
         self.audit.lock().write_all(format!("{entry}\n").as_bytes())
     }
 
+    /// Where a file is uploaded. It is the same after a crash, so that the next try takes over what this one left.
+    pub fn temporary(&self, dir: &LakePath, file_id: u64) -> LakePath {
+        dir.child(&format!("{UPLOAD_PREFIX}{}-{file_id}", self.signature))
+    }
+
+    /// A failure leaves only a hidden file behind.
+    pub fn discard(&self, temporary: &LakePath) {
+        let _ = self.store.delete(self.permit, temporary, None, false);
+    }
+
     /// The entry is written first, so that a crash cannot hide a change.
     fn audited<T>(
         &self,
@@ -133,12 +143,10 @@ impl Mirror {
         on_conflict: OnConflict,
     ) -> Result<Stored> {
         let dir = path.parent().ok_or_else(|| error::exists(path))?;
-        // The same after a crash, so that the next try takes over what this one left.
-        let temporary =
-            dir.child(&format!("{UPLOAD_PREFIX}{}-{}", sender.signature, file.id().unwrap_or_else(next_id)));
+        let temporary = sender.temporary(&dir, file.id().unwrap_or_else(next_id));
         let read = |offset, length| self.read_exactly(file, offset, length);
         let upload = Upload { size: file.attributes().size, read: &read };
-        let discard = || drop(sender.store.delete(sender.permit, &temporary, None, false));
+        let discard = || sender.discard(&temporary);
         let uploaded =
             sender.audited("upload", &temporary, Some(path), || sender.store.write(sender.permit, &temporary, &upload));
         let uploaded = uploaded.inspect_err(|error| {

@@ -170,12 +170,16 @@ impl Mirror {
                 pending.len()
             ));
         }
-        for path in pending.into_iter().filter(|_| self.sender.is_some()) {
-            if self.journal.slot(&path).and_then(|slot| slot.file().map(|file| file.state.lock().sealed)) == Some(true)
-            {
+        let Some(sender) = &self.sender else { return Ok(()) };
+        for path in pending {
+            let Some(file) = self.journal.slot(&path).and_then(|slot| slot.file().cloned()) else { continue };
+            let is_sealed = file.state.lock().sealed;
+            if is_sealed {
                 self.enqueue(path);
             } else {
                 self.notice(format!("{path} was still being written when lsm-mount stopped, so it was not sent"));
+                // An `fsync` may have been uploading it.
+                path.parent().inspect(|dir| sender.discard(&sender.temporary(dir, file.id)));
                 self.abandon(&path);
             }
         }
