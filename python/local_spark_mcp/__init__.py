@@ -1,8 +1,12 @@
 """Microsoft Fabric on your own machine: `/lakehouse`, Spark and Delta, in a sandbox."""
 
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
 
+# Importing `typing` for this would cost the server and the daemon a megabyte each.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from .api import Mount, NotebookError, Session, mount, session
 
 __all__ = ["Mount", "NotebookError", "Session", "mount", "session"]

@@ -54,6 +54,7 @@ def test_interrupt_cancels_a_spark_job(lab):
     finally:
         lab.call("interrupt")
     assert query.result().structured_content["error"]["kind"] == "interrupted"
+    wait_until(lambda: lab.call("spark_jobs").data["jobs"][0]["status"] == "failed", "the job is cancelled")
     assert lab.sql("SELECT count(*) FROM range(3)") == [[3]]
 
 

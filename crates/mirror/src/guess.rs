@@ -15,6 +15,8 @@ use crate::{DELTA_LOG, LakePath, delta_log};
 
 /// Guesses earned by each step that fits the pattern. Three steps then fill the link.
 const EARNED: usize = 16;
+/// A listing is smaller than a file, and each level of a tree costs a round trip.
+const EARNED_BY_WALKING: usize = 64;
 /// Files read in no order earn this much each, after the first `EARNED`.
 const EARNED_OUT_OF_ORDER: usize = 4;
 /// Guesses that can be saved up.
@@ -128,7 +130,7 @@ impl Guesser {
         match walk.trail.iter().position(|listed| listed.as_str() == parent) {
             Some(at) => {
                 if walk.trail.get(at + 1).is_some_and(|sibling| sibling != dir) {
-                    walk.credit = MAX_CREDIT.min(walk.credit + EARNED);
+                    walk.credit = MAX_CREDIT.min(walk.credit + EARNED_BY_WALKING);
                 }
                 walk.trail.truncate(at + 1);
             }

@@ -18,7 +18,7 @@ from local_spark_mcp import _native, hooks, notebookutils, spark
 from local_spark_mcp.daemon import Daemon
 
 from . import display, scope
-from .interrupts import shielded
+from .interrupts import caused, shielded
 from .output import Output
 from .scope import Context, Json, Scope
 from .spark_service import DEFAULT_CONTEXT, SparkService
@@ -133,8 +133,9 @@ class Kernel:
                 self.spark.engine.before_cell()
                 self.spark.session(context)
             yield running
-        except KeyboardInterrupt:
-            running.stopped = True
+        except BaseException as error:
+            # py4j's own clean-up after an interrupt can fail, and then hides it behind another error.
+            running.stopped = running.stopped or caused(error)
             raise
         finally:
             with shielded():

@@ -8,13 +8,15 @@ use super::BLOCK;
 const CURSORS: usize = 16;
 /// The kernel's own read-ahead arrives slightly out of order.
 const SLACK: u64 = BLOCK;
-/// The kernel asks for this much at a time, and up to twice that before the program does.
+/// What the kernel asks for at a time, unless the program wants more at once.
 const KERNEL_STEP: u64 = 128 << 10;
 
 struct Cursor {
     read: Range<u64>,
     /// The first block not yet asked for.
     asked_to: u64,
+    /// The longest single read.
+    step: u64,
 }
 
 #[derive(Default)]
@@ -29,18 +31,20 @@ impl Readers {
         let continues = |cursor: &Cursor| read.start.abs_diff(cursor.read.end) <= SLACK;
         let mut cursor = match self.cursors.iter().rposition(continues) {
             Some(index) => self.cursors.remove(index),
-            None => Cursor { read: read.clone(), asked_to: 0 },
+            None => Cursor { read: read.clone(), asked_to: 0, step: 0 },
         };
         cursor.read.end = cursor.read.end.max(read.end);
+        cursor.step = cursor.step.max(read.end - read.start);
 
         // A reader that began at the start and got past the header most likely wants it all. Any other is fetched at
         // most twice what it has used and two blocks, so that a range takes few round trips and wastes little.
         let so_far = cursor.read.end - cursor.read.start;
         let window = match so_far {
             ..KERNEL_STEP => 0,
-            _ if cursor.read.start < SLACK && so_far > BLOCK => 8 * so_far,
+            _ if cursor.read.start < SLACK && so_far > BLOCK => 16 * so_far,
             _ => {
-                let allowed = 2 * so_far.saturating_sub(2 * KERNEL_STEP) + 2 * BLOCK;
+                // The kernel is up to two of its requests ahead of the program.
+                let allowed = 2 * so_far.saturating_sub(2 * cursor.step) + 2 * BLOCK;
                 (cursor.read.start / BLOCK * BLOCK + allowed).saturating_sub(cursor.read.end)
             }
         };

@@ -21,7 +21,11 @@ const DATABASE: &str = "index.db";
 /// Removing a file writes to the index, so some room is held back for the day the disk is full.
 const RESERVE_BYTES: usize = 1 << 20;
 
+/// Rows are small and each change writes whole pages, so pages are small too. A checkpoint waits for the disk, so
+/// there is one only every 16 MiB.
 const SCHEMA: &str = "
+    PRAGMA page_size = 1024;
+    PRAGMA wal_autocheckpoint = 16384;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS slots (path TEXT PRIMARY KEY, json TEXT NOT NULL);
