@@ -92,11 +92,9 @@ def detach(path):
 def rclone_remote(emulator, workspace, path):
     """rclone's arguments for a folder of the emulator, with every source of real credentials turned off."""
     return [
-        f":azureblob:{workspace}/{path}",
+        f":azureblob,env_auth=false,no_check_container=true:{workspace}/{path}",
         f"--azureblob-sas-url={emulator.blob}/{workspace}?sig=dummy",
-        "--azureblob-env-auth=false",
         "--azureblob-use-msi=false",
-        "--azureblob-no-check-container",
         "--config=/dev/null",
     ]
 
