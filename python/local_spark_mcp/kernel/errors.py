@@ -101,12 +101,21 @@ def explain(error: BaseException, kernel: Kernel | None) -> Failure:
         half, omitted = MOST_MESSAGE_CHARS // 2, len(text) - MOST_MESSAGE_CHARS
         return f"{text[:half]}[… {omitted} characters omitted …]{text[-half:]}" if omitted > 0 else text
 
+    if kernel and kernel.spark.engine and _lost_the_jvm(error):
+        kernel.spark.engine.await_exit()
     summary = hide(_summary(error, kernel))
     parts = [hide(_trace(error)) + summary]
     for cause, link in _causes(error):
         parts[:0] = [hide(_trace(cause)) + hide(_summary(cause, None)), link]
     places = [origin.place(line) for file, line, _ in _frames(error) if (origin := _origins.get(file))]
     return Failure(summary, "\n\n".join(parts), places[-1] if places else None)
+
+
+def _lost_the_jvm(error: BaseException) -> bool:
+    if type(error).__name__ in ("Py4JError", "Py4JNetworkError"):
+        return True
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, ConnectionError) and any("py4j" in Path(file).parts for file in files)
 
 
 def _causes(error: BaseException) -> Iterator[tuple[BaseException, str]]:

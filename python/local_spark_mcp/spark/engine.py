@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import signal
+import subprocess
 import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from . import catalog, delta_errors, tables
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 # No tenant is known without a token, which the kernel never sees.
 UNKNOWN_ID = "00000000-0000-0000-0000-000000000000"
+# Freeing a heap of several gigabytes takes a good part of this.
+EXIT_SECONDS = 1
 
 
 def start(options: SparkOptions, daemon: Daemon) -> Engine:
@@ -123,6 +127,11 @@ class Engine:
 
     def alive(self) -> bool:
         return self.exit_code is None
+
+    def await_exit(self) -> None:
+        """A dying JVM drops its connections a moment before it can be seen to have exited."""
+        with suppress(subprocess.TimeoutExpired):
+            self._jvm.process.wait(EXIT_SECONDS)
 
     def stop(self) -> None:
         self._jvm.stop()
