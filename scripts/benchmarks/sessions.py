@@ -69,7 +69,7 @@ class Server(Process):
         self.call("preload_lakehouses", lakehouses=lakehouse, wait=True)
 
     def shadow_count(self) -> int:
-        return len(self.call("shadow_status")["tables"])
+        return len(self.call("shadow_status", limit=100_000)["tables"])
 
     def reset(self) -> "Server":
         self.call("reset_runtime")
