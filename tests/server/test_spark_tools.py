@@ -77,6 +77,20 @@ def test_a_skewed_stage_is_pointed_out(lab):
     assert "is skewed" in lab.call("spark_jobs", job=lab.call("spark_jobs").data["jobs"][0]["id"]).text
 
 
+def test_a_spill_is_pointed_out(lab):
+    lab.code("""
+spark.conf.set("spark.sql.windowExec.buffer.in.memory.threshold", 10)
+spark.conf.set("spark.sql.windowExec.buffer.spill.threshold", 1000)
+try:
+    spark.sql("SELECT id, max(id) OVER () FROM range(0, 5000, 1, 1)").write.format("noop").mode("append").save()
+finally:
+    spark.conf.unset("spark.sql.windowExec.buffer.in.memory.threshold")
+    spark.conf.unset("spark.sql.windowExec.buffer.spill.threshold")
+""")
+    wait_until(lambda: lab.call("spark_jobs").data["jobs"][0]["status"] == "succeeded", "Spark has recorded the job")
+    assert "spilled to disk" in lab.call("spark_jobs", job=lab.call("spark_jobs").data["jobs"][0]["id"]).text
+
+
 def test_statements_are_classified_by_sparks_parser(lab):
     lab.code("from local_spark_mcp.spark.insight import classify_sql")
     for kind, statements in STATEMENTS.items():
