@@ -121,7 +121,8 @@ impl Mirror {
 
     pub(crate) fn end_session(&self) -> Result<()> {
         let Some(session) = self.edits.note::<Session>(SESSION_NOTE)? else { return Ok(()) };
-        self.end(|tree| session.ending(tree))?;
+        // No report is made: naming each table would ask Fabric, and an outage must not hold up an exit.
+        self.forget_below(|tree| session.ending(tree))?;
         self.edits.set_note(SESSION_NOTE, None::<&Session>)
     }
 
@@ -158,6 +159,10 @@ impl Mirror {
 
     /// Forgets all that is at and below the paths that `choose` gives. Returns the shadows that ended so.
     pub(crate) fn end(&self, choose: impl FnOnce(&Tree) -> Vec<LakePath>) -> Result<Vec<Shadow>> {
+        Ok(self.forget_below(choose)?.iter().map(|shadow| self.report(shadow)).collect())
+    }
+
+    fn forget_below(&self, choose: impl FnOnce(&Tree) -> Vec<LakePath>) -> Result<Vec<Shadowed>> {
         let (roots, ended) = self.edits.change(|tree| {
             let roots = BTreeSet::from_iter(choose(tree));
             let mut ended = shadowed(tree);
@@ -174,7 +179,7 @@ impl Mirror {
                 self.edits.set_note(SESSION_NOTE, Some(&session))?;
             }
         }
-        Ok(ended.iter().map(|shadow| self.report(shadow)).collect())
+        Ok(ended)
     }
 }
 
