@@ -128,3 +128,11 @@ def test_output_is_capped_and_stderr_is_kept(server):
 def test_figures_come_back_as_images(server):
     [image] = server.call("run_code", code="import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()").images
     assert image.mime_type == "image/png" and image.data.startswith("iVBORw0KGgo")
+
+
+def test_ending_a_session_asks_nothing_of_fabric(site):
+    with site.start() as server:
+        server.call("mount_lakehouse", lakehouse="Sales")
+        site.lsm("refresh")
+        site.emulator.reset()
+    assert site.emulator.stats()["requests"] == 0
