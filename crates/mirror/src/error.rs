@@ -46,6 +46,14 @@ impl ErrorKind {
 }
 
 impl Error {
+    /// One error for many, of the first one's kind. `None` if there is none.
+    pub fn combine(all: &[Self]) -> Option<Self> {
+        const NAMED: usize = 10;
+        let mut lines: Vec<_> = all.iter().take(NAMED).map(|error| error.message.clone()).collect();
+        lines.extend((all.len() > NAMED).then(|| format!("and {} more", all.len() - NAMED)));
+        Some(all.first()?.kind.because(lines.join("\n")))
+    }
+
     /// Puts what was being done, or to what, before the message.
     pub fn context(self, what: impl std::fmt::Display) -> Self {
         self.kind.because(format!("{what}: {}", self.message))

@@ -41,6 +41,6 @@ fn failed(error: reqwest::Error) -> Error {
 }
 
 /// The innermost cause, which names what went wrong where the outer ones name layers of the client.
-pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }

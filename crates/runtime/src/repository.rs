@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use lsm_mirror::http::root_cause;
 use reqwest::blocking::{Client, Response};
 use reqwest::{Method, Url};
 use sha2::{Digest, Sha256};
@@ -93,10 +94,6 @@ fn ivy_default(ivy_jar: &Path) -> std::io::Result<String> {
         .filter_map(|line| line.split_once('='))
         .find_map(|(key, value)| (key.trim() == "ivy.ibiblio.default.artifact.root").then(|| value.trim().to_owned()))
         .ok_or_else(|| std::io::Error::other(format!("it names no repository; set {MIRROR_VARIABLE}")))
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -79,10 +79,7 @@ impl Mirror {
                 let on_conflict = if replace { OnConflict::KeepBoth } else { OnConflict::Fail };
                 let stored = self.send(sender, &real, &FileRef::of(file), &seen, on_conflict);
                 match stored.map_err(|error| self.blame_file_above(&real, error))? {
-                    Stored::InPlace(_) => self.journal.change(|tree| {
-                        tree.clear(&real);
-                        Ok(())
-                    })?,
+                    Stored::InPlace(_) => self.journal.clear(&real)?,
                     Stored::Aside(_, conflict) => return Err(conflict),
                 }
             }

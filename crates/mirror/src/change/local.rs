@@ -46,7 +46,7 @@ impl Mirror {
         let is_live_dir = self.look_real(from)?.value.is_some_and(|node| node.is_dir())
             && matches!(self.edits.tree().lower(from), Ok(Lower::Live));
         // A program that saves by renaming over a file expects the old bytes or the new after a power loss.
-        let [source_blob, target_blob] = [from, to].map(|path| self.edits.slot(path)?.file()?.blob());
+        let [source_blob, target_blob] = [from, to].map(|path| self.edits.file(path)?.blob());
         if let Some((source, _)) = source_blob.zip(target_blob.filter(|target| replace && target.is_durable())) {
             source.sync()?;
         }

@@ -42,7 +42,7 @@ impl Mirror {
     pub(super) fn remove_through(&self, sender: &Sender, path: &LakePath, removal: Removal) -> Result<()> {
         // Its own upload is not waited for, or a file that OneLake refuses could never be removed.
         self.flush_except(Some(path))?;
-        let pending = self.journal.slot(path).and_then(|slot| slot.file().cloned());
+        let pending = self.journal.file(path);
         let _gate = pending.as_ref().map(|file| file.gate.lock());
 
         let node = self.look_real(path)?.value.ok_or_else(|| error::not_found(path))?;
@@ -62,10 +62,7 @@ impl Mirror {
         if is_shortcut || (node.is_dir() && removal == Removal::Anything) {
             self.catalog.forget_shortcuts();
         }
-        self.journal.change(|tree| {
-            tree.clear(path);
-            Ok(())
-        })
+        self.journal.clear(path)
     }
 
     /// Refuses a removal inside a shortcut in `writethrough`. `rm -r` works from the bottom up, and would empty the

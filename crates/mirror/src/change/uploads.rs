@@ -23,7 +23,6 @@ const RELEASE_PATIENCE: Duration = Duration::from_secs(1);
 /// A file that is saved again and again, such as a log, waits this long so that many saves go as one.
 const RESAVE_DELAY: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(20);
-const FAILURES_NAMED: usize = 10;
 
 #[derive(Default)]
 pub(crate) struct Uploads(Mutex<Queue>);
@@ -91,7 +90,7 @@ impl Mirror {
         let mut pending = self.pending_uploads();
         pending.retain(|path| Some(path) != except && !delta_log::is_commit(path));
         let outcomes = tasks::parallel_map(&pending, WORKERS, |path| {
-            let file = self.journal.slot(path).and_then(|slot| slot.file().cloned());
+            let file = self.journal.file(path);
             while file.as_deref().is_some_and(is_being_released) {
                 std::thread::sleep(Duration::from_millis(1));
             }
@@ -99,20 +98,17 @@ impl Mirror {
         });
         let mut failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
         failures.append(&mut self.uploads.0.lock().conflicts);
-        let Some(first) = failures.first() else { return Ok(()) };
-        let mut lines: Vec<_> = failures.iter().take(FAILURES_NAMED).map(|failure| failure.message.clone()).collect();
-        lines
-            .extend((failures.len() > FAILURES_NAMED).then(|| format!("and {} more", failures.len() - FAILURES_NAMED)));
+        let Some(error) = Error::combine(&failures) else { return Ok(()) };
         // Only these kinds mean the same to a caller that asked about another path.
         let is_general = matches!(
-            first.kind,
+            error.kind,
             ErrorKind::Conflict
                 | ErrorKind::SignIn
                 | ErrorKind::Forbidden
                 | ErrorKind::Unavailable
                 | ErrorKind::Offline
         );
-        Err(if is_general { first.kind } else { ErrorKind::Io }.because(lines.join("\n")))
+        Err(if is_general { error } else { ErrorKind::Io.because(error.message) })
     }
 
     /// Sends what the journal has at `path`, even if it is still open.
@@ -172,7 +168,7 @@ impl Mirror {
         }
         let Some(sender) = &self.sender else { return Ok(()) };
         for path in pending {
-            let Some(file) = self.journal.slot(&path).and_then(|slot| slot.file().cloned()) else { continue };
+            let Some(file) = self.journal.file(&path) else { continue };
             let is_sealed = file.state.lock().sealed;
             if is_sealed {
                 self.enqueue(path);
@@ -212,10 +208,7 @@ impl Mirror {
     }
 
     fn abandon(&self, path: &LakePath) {
-        let cleared = self.journal.change(|tree| {
-            tree.clear(path);
-            Ok(())
-        });
+        let cleared = self.journal.clear(path);
         cleared.unwrap_or_else(|error| tracing::warn!("cannot drop {path} from the journal: {error}"));
         self.announce(path);
     }
@@ -245,11 +238,7 @@ impl Mirror {
                 return;
             };
             drop(queue);
-            if self
-                .journal
-                .slot(&path)
-                .is_some_and(|slot| slot.file().is_some_and(|file| file.writers.lock().was_sent_before))
-            {
+            if self.journal.file(&path).is_some_and(|file| file.writers.lock().was_sent_before) {
                 std::thread::sleep(RESAVE_DELAY);
             }
             self.uploads.0.lock().queued.remove(&path);
@@ -280,7 +269,7 @@ impl Mirror {
 
     /// A conflict is no failure here: both versions are stored, and it waits to be reported.
     fn upload(&self, sender: &Sender, path: &LakePath, even_if_open: bool) -> Result<()> {
-        let Some(file) = self.journal.slot(path).and_then(|slot| slot.file().cloned()) else { return Ok(()) };
+        let Some(file) = self.journal.file(path) else { return Ok(()) };
         let _gate = file.gate.lock();
         let (Some(slot), Some(dir)) = (self.journal.slot(path), path.parent()) else { return Ok(()) };
         let (is_open, was_sent) = {

@@ -64,6 +64,10 @@ impl Overlay {
         self.tree().get(path).cloned()
     }
 
+    pub fn file(&self, path: &LakePath) -> Option<Arc<File>> {
+        self.tree().get(path)?.file().cloned()
+    }
+
     /// Makes all of a change or none of it. Nothing else reads or changes the overlay meanwhile.
     pub fn change<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
         let mut tree = self.tree.write();
@@ -76,6 +80,14 @@ impl Overlay {
             }
         }
         outcome
+    }
+
+    /// Forgets all that was changed at and below `path`.
+    pub fn clear(&self, path: &LakePath) -> Result<()> {
+        self.change(|tree| {
+            tree.clear(path);
+            Ok(())
+        })
     }
 
     pub fn clear_all(&self) -> Result<()> {

@@ -9,7 +9,6 @@ use super::ledger::{Laid, Real, Row, Stamp};
 use super::{Intake, ancestors, is_within, join};
 
 const PARALLEL_FILES: usize = 32;
-const REFUSALS_NAMED: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Depth {
@@ -37,11 +36,7 @@ pub(crate) struct Refusals {
 
 impl Refusals {
     pub fn report(&mut self) -> Result<()> {
-        let all = std::mem::take(&mut self.unreported);
-        let Some(first) = all.first() else { return Ok(()) };
-        let mut lines: Vec<_> = all.iter().take(REFUSALS_NAMED).map(|error| error.message.clone()).collect();
-        lines.extend((all.len() > REFUSALS_NAMED).then(|| format!("and {} more", all.len() - REFUSALS_NAMED)));
-        Err(first.kind.because(lines.join("\n")))
+        Error::combine(&std::mem::take(&mut self.unreported)).map_or(Ok(()), Err)
     }
 }
 
