@@ -16,8 +16,11 @@ DRIVER, WORKERS = "10.9.0.1", {"one": "10.9.0.2", "two": "10.9.0.3"}
 MASTER = f"spark://{DRIVER}:7077"
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 PATIENCE_S = 400
+CLUSTER_SECRET = "made-up-for-the-cluster"
 CONFIG = f"""
 [spark.extra_configs]
+spark.authenticate = "true"
+spark.authenticate.secret = "{CLUSTER_SECRET}"
 spark.driver.extraJavaOptions = "{QUICK_JVM}"
 spark.executor.extraJavaOptions = "{QUICK_JVM}"
 spark.scheduler.minRegisteredResourcesRatio = "1"
@@ -51,7 +54,8 @@ class Cluster:
         home = run(python, "-c", "import importlib.util as u; print(u.find_spec('pyspark').origin)").strip()
         self.spark_home = Path(home).parent
         self.env = {"PATH": f"{python.parent}:{os.environ['PATH']}", "SPARK_HOME": str(self.spark_home)}
-        self.env |= {"SPARK_DAEMON_JAVA_OPTS": QUICK_JVM, "SPARK_SCALA_VERSION": "any", "HOME": str(folder)}
+        options = f"{QUICK_JVM} -Dspark.authenticate=true -Dspark.authenticate.secret={CLUSTER_SECRET}"
+        self.env |= {"SPARK_DAEMON_JAVA_OPTS": options, "SPARK_SCALA_VERSION": "any", "HOME": str(folder)}
         self.env |= {name: os.environ[name] for name in ["JAVA_HOME"] if name in os.environ}
         folder.mkdir()
         run("ip", "link", "set", "lo", "up")
@@ -124,4 +128,4 @@ def test_the_cluster(tmp_path):
     logs = [*tmp_path.rglob("*.log"), *cluster.folder.rglob("stderr")]
     for text in (shown, logged, "".join(file.read_text(errors="replace") for file in logs)):
         assert "localspark.ClusterPlugin" in text
-        assert secret not in text and site.emulator.token not in text
+        assert secret not in text and CLUSTER_SECRET not in text and site.emulator.token not in text

@@ -266,8 +266,19 @@ impl Request {
                 self.master
             ))
         })?;
+        // Whoever Spark takes for an executor can read the lakehouse. YARN and Kubernetes make the secret themselves.
+        let makes_secret = self.master == "yarn" || self.master.starts_with("k8s:");
+        if !makes_secret && !self.extra_configs.contains_key("spark.authenticate") {
+            return Err(Error::Setting(format!(
+                "anyone who reaches {} could pose as an executor and read your lakehouses: in [spark.extra_configs], \
+                 set spark.authenticate to \"true\" and spark.authenticate.secret to the cluster's secret, or \
+                 spark.authenticate to \"false\" if you trust the whole network",
+                address.ip()
+            )));
+        }
         let host = address.ip().to_string();
         let defaults = [
+            ("spark.authenticate", "true"),
             ("spark.driver.bindAddress", host.as_str()),
             ("spark.driver.host", &host),
             ("spark.executor.defaultJavaOptions", "-Dfile.encoding=UTF-8 -Duser.timezone=UTC"),
@@ -351,6 +362,18 @@ mod tests {
             confs["spark.sql.extensions"],
             "io.delta.sql.DeltaSparkSessionExtension,my.Extension,localspark.LakehouseExtension"
         );
+    }
+
+    #[test]
+    fn a_cluster_is_open_to_strangers_only_by_choice() {
+        let on = |master: &str, confs| {
+            let driver_address = "10.9.0.1:0".parse().ok();
+            Request { master: master.into(), driver_address, ..request(confs) }.cluster_confs(&[])
+        };
+        assert!(on("spark://a:7077", json!({})).unwrap_err().to_string().contains("spark.authenticate.secret"));
+        assert_eq!(on("yarn", json!({})).unwrap()["spark.authenticate"], "true");
+        let trusting = on("spark://a:7077", json!({"spark.authenticate": "false"})).unwrap();
+        assert!(!trusting.contains_key("spark.authenticate"));
     }
 
     #[test]
