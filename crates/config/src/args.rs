@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::file::Entry;
-use crate::value::{Raw, is_guid};
+use crate::value::{Raw, guid};
 use crate::{ConfigError, Environment, Loaded, Origin, load};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -60,7 +60,8 @@ impl ConfigArgs {
             raw: Raw::Text(text.to_owned()),
             origin: Origin::Flag(flag),
         };
-        let workspace = if self.workspace.as_deref().is_some_and(is_guid) { "workspace.id" } else { "workspace.name" };
+        let workspace =
+            if self.workspace.as_deref().and_then(guid).is_some() { "workspace.id" } else { "workspace.name" };
         let named = [
             ("--workspace", workspace, self.workspace.as_deref()),
             ("--workspace-path", "workspace.path", self.workspace_path.as_deref()),

@@ -19,4 +19,4 @@ pub use origin::{ConfigError, Origin, Sources};
 pub use settings::{
     Cache, Files, FilesMode, Lakehouses, Notebooks, Runtime, Server, Settings, Spark, ToolSet, Workspace, WriteMode,
 };
-pub use value::parse_time;
+pub use value::{guid, parse_time};

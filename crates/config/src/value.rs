@@ -111,11 +111,7 @@ impl Value<'_> {
 
     pub fn guid(&self) -> Converted<String> {
         let text = self.text()?;
-        if is_guid(&text) {
-            Ok(text.to_lowercase())
-        } else {
-            Err(format!("{text:?} is not a GUID; a workspace's name goes in workspace.name"))
-        }
+        guid(&text).ok_or_else(|| format!("{text:?} is not a GUID; a workspace's name goes in workspace.name"))
     }
 
     /// A name that is safe as one folder on any system.
@@ -184,8 +180,10 @@ impl Value<'_> {
     }
 }
 
-pub(crate) fn is_guid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+/// The GUID in lower case, if `text` is one.
+pub fn guid(text: &str) -> Option<String> {
+    let has_shape = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    (has_shape && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())).then(|| text.to_ascii_lowercase())
 }
 
 /// Reads an ISO 8601 date or time. One without a zone is UTC, as in a Fabric Spark session.

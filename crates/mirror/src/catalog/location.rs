@@ -2,7 +2,8 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::guid;
+use lsm_config::guid;
+
 use crate::report::Workspace;
 use crate::{Error, ErrorKind, LakePath, Mirror, Optional, Result};
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use location::{Branch, Location};
-use lsm_config::Settings;
+use lsm_config::{Settings, guid};
 use memo::Memo;
 use parking_lot::RwLock;
 
@@ -210,8 +210,4 @@ fn unknown(what: &str, wanted: &str, mut names: Vec<&str>) -> Error {
         count => format!("the nearest of {count} are: {}", names[..NAMES_SUGGESTED].join(", ")),
     };
     ErrorKind::NotFound.because(format!("there is no {what} named {wanted}; {known}"))
-}
-
-pub(crate) fn guid(text: &str) -> Option<String> {
-    uuid::Uuid::try_parse(text).ok().filter(|_| text.len() == 36).map(|id| id.to_string())
 }

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use chrono::{DateTime, NaiveDateTime, Utc};
+use lsm_config::guid;
 use serde_json::{Map, Value, json};
 
 use super::{DriverLog, Job, Run, Start};
 use crate::azure::Sent;
-use crate::catalog::guid;
 use crate::{ErrorKind, Mirror, Optional, Result};
 
 /// Thousands of lines, of a log that may have gigabytes.
