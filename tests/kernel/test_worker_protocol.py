@@ -129,6 +129,17 @@ def test_tables_travel_as_arrow(worker):
     assert table_in(empty["blobs"][0]).column_names == ["a"]
 
 
+def test_a_secret_is_redacted_in_arrow(worker):
+    worker.code("import os; os.environ['LOCAL_SPARK_SECRET_KEY'] = 'hunter2-hunter2'")
+    worker.code("secret = notebookutils.credentials.getSecret('vault', 'key')")
+    [shown] = worker.ask("run_code", code="import pandas; display(pandas.DataFrame({'a': [secret]}))")["blobs"]
+    assert table_in(shown).to_pylist() == [{"a": "[REDACTED]"}]
+    query = "SELECT 1.5 AS n, map('k', array('is hunter2-hunter2')) AS nested"
+    [batch] = worker.ask("run_sql", sql=query, stream=True)["events"]
+    for blob in (worker.ask("run_sql", sql=query, arrow=True)["blobs"][0], batch["blobs"][0]):
+        assert table_in(blob).to_pylist() == [{"n": 1.5, "nested": [("k", ["is [REDACTED]"])]}]
+
+
 def test_writes_report_their_rows_and_shadows_can_be_undone(worker):
     def rows():
         return worker.call("run_sql", sql="SELECT count(*) FROM orders")["rows"][0][0]

@@ -51,7 +51,7 @@ def show_table(value: Any, limit: int | None = None, source: str = "display") ->
         # Before cells are cut to width, which could leave half a secret.
         print(_native.render_table(kernel.output.secrets.redact(frames.to_rows(frame, limit, exact=True))))
     else:
-        description, blob = frames.to_arrow(frame, limit)
+        description, blob = frames.to_arrow(frame, limit, kernel.output.secrets)
         kernel.output.tables.append(({"kind": "arrow", "source": source, **description}, blob))
     return True
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from .output import Secrets
 from .scope import Json
 
 # Spark writes these itself: Python would lose the session's time zone, or has no such type.
@@ -112,7 +113,7 @@ def plain(value: Any, exact: bool) -> Any:
     return plain(value.tolist(), exact) if hasattr(value, "tolist") else str(value)
 
 
-def to_arrow(frame: Any, limit: int) -> tuple[Json, bytes]:
+def to_arrow(frame: Any, limit: int, secrets: Secrets) -> tuple[Json, bytes]:
     """The first rows as an Arrow IPC stream, and what the worker protocol says about it."""
     import pyarrow as pa
 
@@ -121,18 +122,28 @@ def to_arrow(frame: Any, limit: int) -> tuple[Json, bytes]:
         table = pa.Table.from_batches(batches, arrow_schema(frame))
     else:
         table = pa.Table.from_pandas(_with_index(frame.head(limit + 1)), preserve_index=False)
-    blob = ipc_stream(table.slice(0, limit))
+    blob = ipc_stream(table.slice(0, limit), secrets)
     counts = {"row_count": min(table.num_rows, limit), "truncated": table.num_rows > limit, "limit": limit}
     return {"columns": table.column_names, **counts, "arrow_bytes": len(blob)}, blob
 
 
-def ipc_stream(rows: Any) -> bytes:
+def ipc_stream(rows: Any, secrets: Secrets) -> bytes:
     import pyarrow as pa
 
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, rows.schema) as writer:
-        writer.write(rows)
-    return bytes(sink.getvalue())
+    def encoded(rows: Any) -> bytes:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, rows.schema) as writer:
+            writer.write(rows)
+        return bytes(sink.getvalue())
+
+    def redacted(column: Any) -> Any:
+        if not secrets.occur_in(encoded(pa.table([column], ["column"]))):
+            return column
+        return pa.array(secrets.redact(column.to_pylist()), column.type)
+
+    # Arrow keeps text as it is, so only a column that holds a secret has to go through Python.
+    blob = encoded(rows)
+    return encoded(pa.table(list(map(redacted, rows.columns)), schema=rows.schema)) if secrets.occur_in(blob) else blob
 
 
 def arrow_schema(frame: Any) -> Any:

@@ -52,7 +52,12 @@ class Secrets:
             return self._pattern.sub(REDACTED, value)
         if isinstance(value, dict):
             return {self.redact(key): self.redact(inner) for key, inner in value.items()}
+        if isinstance(value, tuple):
+            return tuple(map(self.redact, value))
         return [self.redact(inner) for inner in value] if isinstance(value, list) else value
+
+    def occur_in(self, data: bytes) -> bool:
+        return any(form.encode(errors="surrogatepass") in data for form in self._forms)
 
 
 class _Stream(io.TextIOWrapper):

@@ -10,6 +10,7 @@ from typing import Any
 from local_spark_mcp import _native
 
 from . import display, frames
+from .output import Secrets
 from .scope import Json, Scope
 
 # As many as `show()` prints.
@@ -56,11 +57,12 @@ def query(
     result |= {"arrow": None, "batches": None, "metrics": _metrics(running, frame, began)}
     blobs = []
     if send_batch and frame.columns:
-        result |= _stream(frame if limit is None else frame.limit(limit), batch_rows or DEFAULT_BATCH_ROWS, send_batch)
+        wanted = frame if limit is None else frame.limit(limit)
+        result |= _stream(wanted, batch_rows or DEFAULT_BATCH_ROWS, kernel.output.secrets, send_batch)
     elif not send_batch:
         limit = kernel.settings["runtime"]["default_sql_limit"] if limit is None else limit
         if arrow and frame.columns:
-            description, blob = frames.to_arrow(frame, limit)
+            description, blob = frames.to_arrow(frame, limit, kernel.output.secrets)
             result |= {"row_count": description["row_count"], "truncated": description["truncated"]}
             result["arrow"], blobs = description, [blob]
         else:
@@ -69,13 +71,13 @@ def query(
     return result | {"limit": limit, "elapsed_s": round(time.time() - began, 3)}, blobs
 
 
-def _stream(frame: Any, batch_rows: int, send: Callable[[Json, bytes], None]) -> Json:
+def _stream(frame: Any, batch_rows: int, secrets: Secrets, send: Callable[[Json, bytes], None]) -> Json:
     import pyarrow as pa
 
     totals = {"row_count": 0, "batches": 0, "arrow_bytes": 0}
 
     def emit(partition: int, rows: Any) -> None:
-        blob = frames.ipc_stream(rows)
+        blob = frames.ipc_stream(rows, secrets)
         send(
             {"rows": rows.num_rows, "batch": totals["batches"], "partition": partition, "arrow_bytes": len(blob)}, blob
         )
@@ -104,9 +106,8 @@ def _metrics(running: Scope, frame: Any, began: float) -> Json | None:
         table = plan.name().catalog().loadTable(plan.name().identifier())
     else:
         return None
-    if table.getClass().getSimpleName() != "DeltaTableV2" or not (
-        log := table.deltaLog()
-    ).logPath().toString().startswith("abfs"):
+    log = table.deltaLog() if table.getClass().getSimpleName() == "DeltaTableV2" else None
+    if log is None or not log.logPath().toString().startswith("abfs"):
         return None
     # The commit itself says it, where DESCRIBE HISTORY would take a Spark job.
     commit_file = f"{log.logPath().toString()}/{log.unsafeVolatileSnapshot().version():020}.json"
