@@ -2,6 +2,7 @@
 
 pub mod configure;
 pub mod dag;
+pub mod duckdb;
 mod error;
 mod ipynb;
 pub mod locate;

@@ -1,4 +1,4 @@
-//! Just enough SQL to split statements and to find the paths in them.
+//! Just enough SQL to split it into tokens and statements.
 
 use serde::Serialize;
 
@@ -12,17 +12,23 @@ pub struct Statement<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Dialect {
+pub(crate) enum Dialect {
     /// A backslash escapes in a string, and backticks quote names.
     Spark,
     DuckDb,
 }
 
 /// A word, a quoted text with its quotes, or one other character. Spaces and comments are left out.
-struct Tokens<'a> {
+pub(crate) struct Tokens<'a> {
     sql: &'a str,
     at: usize,
     dialect: Dialect,
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(sql: &'a str, dialect: Dialect) -> Self {
+        Self { sql, at: 0, dialect }
+    }
 }
 
 impl<'a> Iterator for Tokens<'a> {
@@ -42,6 +48,8 @@ impl<'a> Iterator for Tokens<'a> {
                 ('\'' | '"', _) => (quoted_length(rest, is_spark), true),
                 ('`', _) if is_spark => (quoted_length(rest, false), true),
                 ('r' | 'R', Some(b'\'' | b'"')) if is_spark => (1 + quoted_length(&rest[1..], false), true),
+                ('e' | 'E', Some(b'\'')) if !is_spark => (1 + quoted_length(&rest[1..], true), true),
+                ('$', _) if !is_spark => (dollar_quoted_length(rest).unwrap_or(1), true),
                 _ if is_word(first) => (rest.find(|c| !is_word(c)).unwrap_or(rest.len()), true),
                 _ => (first.len_utf8(), !first.is_whitespace()),
             };
@@ -62,15 +70,25 @@ fn comment_length(text: &str) -> Option<usize> {
     })
 }
 
-/// A doubled quote needs no case of its own: it reads as two texts side by side.
+/// `'`, `"`, `$$` or `$tag$`.
+pub(crate) fn opening_quote(text: &str) -> Option<&str> {
+    pattern!(r#"\A('|"|\$([^\W\d]\w*)?\$)"#).find(text).map(|quote| quote.as_str())
+}
+
+fn dollar_quoted_length(text: &str) -> Option<usize> {
+    let quote = opening_quote(text)?;
+    Some(text[quote.len()..].find(quote).map_or(text.len(), |inside| inside + 2 * quote.len()))
+}
+
 fn quoted_length(text: &str, backslash_escapes: bool) -> usize {
     let bytes = text.as_bytes();
     let mut at = 1;
     while at < bytes.len() {
-        if bytes[at] == bytes[0] {
+        let is_quote = bytes[at] == bytes[0];
+        if is_quote && bytes.get(at + 1) != Some(&bytes[0]) {
             return at + 1;
         }
-        at += if backslash_escapes && bytes[at] == b'\\' { 2 } else { 1 };
+        at += if is_quote || (backslash_escapes && bytes[at] == b'\\') { 2 } else { 1 };
     }
     bytes.len()
 }
@@ -79,7 +97,7 @@ fn quoted_length(text: &str, backslash_escapes: bool) -> usize {
 pub fn split(sql: &str) -> Vec<Statement<'_>> {
     let mut statements = Vec::new();
     let (mut line_offset, mut counted) = (0, 0);
-    let mut tokens = Tokens { sql, at: 0, dialect: Dialect::Spark };
+    let mut tokens = Tokens::new(sql, Dialect::Spark);
     while let Some((start, first)) = tokens.find(|(_, token)| *token != ";") {
         // A Spark 4 script holds semicolons of its own, and nothing may follow it.
         let is_script = first.eq_ignore_ascii_case("begin");
@@ -90,39 +108,4 @@ pub fn split(sql: &str) -> Vec<Statement<'_>> {
         statements.push(Statement { text: &sql[start..at + last.len()], line_offset });
     }
     statements
-}
-
-/// Offers `replace` each quoted text that DuckDB would take as a path, and puts in what it returns.
-/// Other strings are data, and stay as they are.
-pub fn replace_duckdb_paths<E>(
-    sql: &str,
-    mut replace: impl FnMut(&str) -> Result<Option<String>, E>,
-) -> Result<String, E> {
-    let keyword = pattern!(r"(?i)\A(from|join|to|attach|database|describe|summarize)\z");
-    let reader = pattern!(r"(?i)\A(read_\w+|\w+_scan|parquet_\w+|glob|sniff_csv|st_read)\z");
-    let tokens: Vec<_> = Tokens { sql, at: 0, dialect: Dialect::DuckDb }.collect();
-    let (mut rewritten, mut copied) = (String::new(), 0);
-    let (mut in_list, mut index) = (false, 0);
-    while let Some(&(start, token)) = tokens.get(index) {
-        let before = |count: usize| index.checked_sub(count).map_or("", |at| tokens[at].1);
-        let is_first_argument = before(1) == "(" && reader.is_match(before(2));
-        let follows_keyword = keyword.is_match(before(1)) && !before(2).eq_ignore_ascii_case("distinct");
-        in_list = if token == "[" { is_first_argument } else { in_list && token != "]" };
-        index += 1;
-        let Some(quote) = ["'", "\""].into_iter().find(|quote| token.starts_with(quote)) else { continue };
-        let mut end = start + token.len();
-        while let Some((_, joined)) = tokens.get(index).filter(|(at, next)| *at == end && next.starts_with(quote)) {
-            end += joined.len();
-            index += 1;
-        }
-        let doubled = quote.repeat(2);
-        if (is_first_argument || in_list || follows_keyword)
-            && let Some(path) = sql[start + 1..end].strip_suffix(quote)
-            && let Some(path) = replace(&path.replace(&doubled, quote))?
-        {
-            rewritten.extend([&sql[copied..start], quote, &path.replace(quote, &doubled), quote]);
-            copied = end;
-        }
-    }
-    Ok(rewritten + &sql[copied..])
 }

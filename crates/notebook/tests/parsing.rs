@@ -130,7 +130,7 @@ proptest! {
         let _ = lsm_notebook::run_magic::join_lines(&text);
         let _ = lsm_notebook::selection::parse(&text, 3);
         prop_assert!(lsm_notebook::sql::split(&text).iter().all(|statement| text.contains(statement.text)));
-        prop_assert_eq!(lsm_notebook::sql::replace_duckdb_paths(&text, |_| Ok::<_, ()>(None)), Ok(text));
+        prop_assert!(lsm_notebook::duckdb::replace_paths(&text, |_, path| Ok::<_, ()>(Some(path.to_owned()))).is_ok());
     }
 }
 

@@ -119,7 +119,7 @@ pub fn split_sql(text: &str) -> Vec<(&str, usize)> {
 
 #[pyfunction]
 pub fn replace_duckdb_paths(text: &str, replace: Bound<'_, PyAny>) -> PyResult<String> {
-    sql::replace_duckdb_paths(text, |path| replace.call1((path,))?.extract())
+    lsm_notebook::duckdb::replace_paths(text, |role, path| replace.call1((role.name(), path))?.extract())
 }
 
 #[pyfunction]

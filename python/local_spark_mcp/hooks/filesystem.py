@@ -14,7 +14,7 @@ from . import lake
 class LakeFileSystem(AbstractFileSystem):  # type: ignore[misc]
     """A path is the URL without its scheme: `workspace@host/item/Files/…`."""
 
-    protocol = ("abfss", "abfs", "az")
+    protocol = ("abfss", "abfs", "az", "azure")
     # fsspec would keep an instance for each set of credentials.
     cachable = False
 
