@@ -12,7 +12,7 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from local_spark_mcp import spark
+from local_spark_mcp import installed, spark
 
 INCOMPLETE, SOME_SKIPPED = 1, 2
 _LIST_VERSIONS = (
@@ -22,7 +22,7 @@ _LIST_VERSIONS = (
 
 def plan(profile: str) -> list[str]:
     """The pins of the profile's `-packages` extra, which are written only in this package's metadata."""
-    listed = map(Requirement, metadata.requires("local-spark-mcp") or [])
+    listed = map(Requirement, metadata.requires(installed.PACKAGE) or [])
     extra = {"extra": canonicalize_name(f"{profile}-packages")}
     return [f"{each.name}{each.specifier}" for each in listed if each.marker and each.marker.evaluate(extra)]
 
@@ -76,9 +76,7 @@ def main() -> int:
     parser.add_argument("--dry-run", action="store_true")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
-    majors = {found.version.split(".")[0] for found in metadata.distributions(name="pyspark")}
-    installed = (name for name, profile in profiles.items() if profile["pyspark"].split(".")[0] in majors)
-    profile = args.profile or next(installed, None) or parser.error("no profile is installed; pass --profile")
+    profile = args.profile or installed.profile() or parser.error("no profile is installed; pass --profile")
 
     try:
         if args.action == "plan":

@@ -5,10 +5,9 @@ import dataclasses
 import json
 import platform
 import sys
-from importlib import metadata
 from typing import Any
 
-from local_spark_mcp import _native, fabric_packages, protocol, spark
+from local_spark_mcp import _native, fabric_packages, installed, protocol, spark
 from local_spark_mcp.kernel.core import configured_options
 
 
@@ -25,7 +24,7 @@ def report(profile: str | None, options: spark.SparkOptions) -> dict[str, Any]:
         "python": platform.python_version(),
         "python_executable": sys.executable,
         "platform": sys.platform,
-        "installed": {name: _version(name) for name in ("pyspark", "delta-spark")},
+        "installed": {name: installed.version(name) for name in ("pyspark", "delta-spark")},
         "ok": not problems,
         "problems": problems,
         "warnings": checked.get("warnings", []),
@@ -36,10 +35,6 @@ def report(profile: str | None, options: spark.SparkOptions) -> dict[str, Any]:
         "hadoop_home": options.hadoop_home and str(options.hadoop_home),
         "jar": None,
     }
-
-
-def _version(name: str) -> str | None:
-    return next((found.version for found in metadata.distributions(name=name)), None)
 
 
 def main() -> int:

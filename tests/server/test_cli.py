@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
@@ -210,6 +211,24 @@ def test_commands_at_the_same_time_share_one_sandbox(site):
         )
     assert [file["path"] for file in data(site, "diff")["files"]] == ["Sales/Files/a", "Sales/Files/b"]
     assert len(data(site, "sandbox", "list")["sandboxes"]) == 1
+
+
+def test_init_under_uvx_registers_no_path_in_its_cache(site, tmp_path):
+    cache, record = tmp_path / "uv-cache", tmp_path / "packages/local_spark_mcp-0.9.0.dist-info"
+    cache.mkdir(), record.mkdir(parents=True)
+    (cache / "CACHEDIR.TAG").touch()
+    (cache / "env").symlink_to(sys.prefix)
+    (record / "METADATA").write_text("Name: local-spark-mcp\nVersion: 0.9.0\n")
+    origin = {"url": "file:///source", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
+    (record / "direct_url.json").write_text(json.dumps(origin))
+    lsm = [cache / "env/bin/python", "-c", "from local_spark_mcp._native import lsm_main; exit(lsm_main())"]
+    env = site.env() | {"PYTHONPATH": str(record.parent)}
+    subprocess.run([*lsm, "init", "--agent", "claude", "--agent", "codex"], env=env, cwd=site.project, check=True)
+    claude = json.loads((site.project / ".mcp.json").read_text())["mcpServers"]["local-spark"]
+    codex = tomllib.loads((site.project / ".codex/config.toml").read_text())["mcp_servers"]["local-spark"]
+    for entry in (claude, codex):
+        assert entry["command"] == "uvx"
+        assert entry["args"][-2:] == ["local-spark-mcp[fabric-2.0] @ git+file:///source@abc", "local-spark-mcp"]
 
 
 def test_init_keeps_what_is_there(site):

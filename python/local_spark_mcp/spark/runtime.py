@@ -5,11 +5,11 @@ import platform
 import tempfile
 import threading
 from dataclasses import dataclass, field
-from importlib import metadata, util
+from importlib import util
 from pathlib import Path
 from typing import Any
 
-from local_spark_mcp import _native
+from local_spark_mcp import _native, installed
 
 # Held while jars are fetched and compiled, which takes long enough to be seen only at the first start.
 preparing = threading.Lock()
@@ -82,16 +82,9 @@ def prepare(options: SparkOptions, scratch: Path) -> dict[str, Any]:
 
 
 def _environment(options: SparkOptions) -> dict[str, Any]:
-    installed = {
+    versions = {
         "python": platform.python_version(),
-        "pyspark": _version("pyspark"),
-        "delta_spark": _version("delta-spark"),
+        "pyspark": installed.version("pyspark"),
+        "delta_spark": installed.version("delta-spark"),
     }
-    return {"profile": options.profile, "java_home": options.java_home, "installed": installed}
-
-
-def _version(distribution: str) -> str | None:
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return None
+    return {"profile": options.profile, "java_home": options.java_home, "installed": versions}

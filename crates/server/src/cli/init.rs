@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
+use std::process::Command;
 
 use lsm_config::FILE_NAME;
 use serde_json::{Value, json};
@@ -41,7 +42,7 @@ pub struct Init {
 impl Init {
     pub fn run(self, context: &Context) -> Result<Outcome> {
         let project = &context.settings().project_dir;
-        let command = context.python.with_file_name("local-spark-mcp").to_string_lossy().into_owned();
+        let command = Launcher::of(&context.python)?;
         let mut done = vec![update(&project.join(FILE_NAME), |old| Ok(old.is_empty().then(|| config(context))))?];
         for agent in self.agents(project) {
             let (registry, instructions) = match agent {
@@ -59,7 +60,11 @@ impl Init {
                 Ok((!old.contains(MARKER)).then(|| append(old, &block)))
             })?);
         }
-        Ok(Outcome::new(stack(&done), json!({"files": done})))
+        let mut outcome = Outcome::new(stack(&done), json!({"files": done}));
+        if !command.args.is_empty() {
+            outcome.notices.push("the server starts through uvx; add any `--with` that you need to its args".into());
+        }
+        Ok(outcome)
     }
 
     fn agents(self, project: &Path) -> Vec<Agent> {
@@ -71,6 +76,28 @@ impl Init {
         let in_use = signs.iter().filter(|(_, files)| files.iter().any(|file| project.join(file).exists()));
         let choices = [self.agent, in_use.map(|(agent, _)| *agent).collect()];
         choices.into_iter().find(|agents| !agents.is_empty()).unwrap_or(vec![Agent::Claude])
+    }
+}
+
+/// How an agent starts the server.
+struct Launcher {
+    command: String,
+    args: Vec<String>,
+}
+
+impl Launcher {
+    fn of(python: &Path) -> Result<Self> {
+        // uvx keeps its environments in a cache, which may be cleared. Each environment has this tag too.
+        if !python.ancestors().skip(3).any(|folder| folder.join("CACHEDIR.TAG").exists()) {
+            let command = python.with_file_name("local-spark-mcp").to_string_lossy().into_owned();
+            return Ok(Self { command, args: Vec::new() });
+        }
+        let asked = Command::new(python).args(["-P", "-m", "local_spark_mcp.installed"]).output();
+        let asked = asked.map_err(Error::while_trying(format!("run {}", python.display())))?;
+        let args = serde_json::from_slice(&asked.stdout).map_err(|_| {
+            Error::failed(format!("cannot tell how this was installed: {}", String::from_utf8_lossy(&asked.stderr)))
+        })?;
+        Ok(Self { command: "uvx".to_owned(), args })
     }
 }
 
@@ -98,8 +125,8 @@ fn append(old: &str, block: &str) -> String {
     if old.is_empty() { block.to_owned() } else { format!("{}\n\n{block}", old.trim_end()) }
 }
 
-fn register_json(old: &str, section: &str, command: &str) -> Edit {
-    let entry = json!({"type": "stdio", "command": command});
+fn register_json(old: &str, section: &str, Launcher { command, args }: &Launcher) -> Edit {
+    let entry = json!({"type": "stdio", "command": command, "args": args});
     let by_hand = format!("add this under \"{section}\" yourself: \"{SERVER}\": {entry}");
     let parsed = serde_json::from_str::<Value>(if old.trim().is_empty() { "{}" } else { old });
     let mut document = parsed.map_err(|cause| format!("it has comments or is not JSON ({cause}); {by_hand}"))?;
@@ -112,8 +139,9 @@ fn register_json(old: &str, section: &str, command: &str) -> Edit {
     Ok(Some(format!("{document:#}\n")))
 }
 
-fn register_toml(old: &str, command: &str) -> Edit {
-    let block = format!("[mcp_servers.{SERVER}]\ncommand = {}\n", toml::Value::from(command));
+fn register_toml(old: &str, Launcher { command, args }: &Launcher) -> Edit {
+    let (command, args) = (toml::Value::from(command.as_str()), toml::Value::from(args.clone()));
+    let block = format!("[mcp_servers.{SERVER}]\ncommand = {command}\nargs = {args}\n");
     let parse =
         |text: &str| text.parse::<toml::Table>().map_err(|e| format!("{}; add this yourself:\n{block}", e.message()));
     if parse(old)?.get("mcp_servers").is_some_and(|servers| servers.get(SERVER).is_some()) {
