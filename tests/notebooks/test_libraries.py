@@ -4,6 +4,7 @@ The emulator's address is known only to the daemon, and the sample's rows exist 
 them has gone through the sandbox. Credentials point at a closed loopback port, in case one does not.
 """
 
+import os
 import subprocess
 import textwrap
 
@@ -19,6 +20,10 @@ ABFSS = "abfss://{WORKSPACE}@onelake.dfs.fabric.microsoft.com/Sales.Lakehouse"
 HTTPS = "https://onelake.dfs.fabric.microsoft.com/{WORKSPACE}/Sales.Lakehouse"
 options = {{"bearer_token": "made-up", "use_fabric_endpoint": "true", "endpoint": "http://127.0.0.1:9"}}
 frame = pd.DataFrame({{"a": [1, 2], "p": ["x", "y"]}})
+"""
+DUCKDB = """
+import duckdb
+offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 """
 ROOTS = {"abfss": "ABFSS", "abfs": "ABFSS.replace('abfss', 'abfs')", "https": "HTTPS", "path": "'/lakehouse/default'"}
 
@@ -54,6 +59,8 @@ LIBRARIES = {
         assert pl.scan_csv(f"{root}/Files/raw/*.csv", storage_options=options).collect().height == 2
         pl.DataFrame({"a": [1]}).write_parquet(f"{out}/f.parquet")
         pl.DataFrame({"a": [1]}).write_delta(f"{out}/t", storage_options=options)
+        pl.LazyFrame({"a": [1], "p": ["x"]}).sink_parquet(pl.PartitionBy(f"{out}/parts", key="p"), mkdir=True)
+        assert pl.read_parquet(f"{out}/parts/*/*.parquet").height == 1
         assert pl.read_parquet([f"{out}/f.parquet"]).equals(pl.scan_delta(f"{out}/t").collect())
     """,
     "duckdb": """
@@ -178,3 +185,80 @@ def test_a_mount_at_another_place_serves_the_same_calls(site, profile):
     body = "\n".join(map(textwrap.dedent, [*checks, LIBRARIES["deltalake"], LIBRARIES["duckdb"]]))
     script = f"import local_spark_mcp\nwith local_spark_mcp.session():\n{textwrap.indent(body, '    ')}"
     subprocess.run([command("python", profile), "-c", script], env=site.env(), cwd=site.project, check=True)
+
+
+def test_duckdb_however_a_path_is_spelled(server):
+    server.code(SETUP + DUCKDB)
+    server.code("""
+db = duckdb.connect(config=offline)
+for root in (ABFSS, HTTPS, "/lakehouse/default"):
+    csv, out = f"{root}/Files/raw/countries.csv", f"{root}/Files/spelled-{root[:4].strip('/')}"
+    if root.startswith("/"):
+        notebookutils.fs.mkdirs(out)
+    db.execute("SET VARIABLE root = ?", [root])
+    db.execute("CREATE OR REPLACE MACRO load(file) AS TABLE FROM read_csv(file, header = true)")
+    for connection in (db, db.cursor(), duckdb):
+        assert len(connection.execute("FROM read_csv(?)", [[csv, csv]]).fetchall()) == 4
+    for relation in (
+        db.sql("FROM read_csv(getvariable('root') || '/Files/raw/*.csv')"),
+        db.sql(f"FROM range(1), '{csv}'"),
+        db.sql(f"FROM read_csv($${csv}$$)"),
+        db.sql(f"FROM load('{csv}')"),
+        db.sql("FROM query('FROM ''' || $csv || '''')", params={"csv": csv}),
+        db.sql("SELECT 1").query("one", f"FROM '{csv}'"),
+        db.sql("FROM range(9)").filter(f"range < (SELECT count(*) FROM '{csv}')"),
+        db.table_function("read_csv", [csv]),
+    ):
+        assert len(relation.fetchall()) == 2
+    db.execute("COPY (FROM frame) TO (? || '/f.csv')", [out])
+    db.execute(f"ATTACH 'duckdb:{out}/d.db' AS d; CREATE TABLE d.t(a INT, p TEXT)")
+    db.execute("COPY d.t FROM ?", [f"{out}/f.csv"]).execute("DETACH d")
+    assert duckdb.connect(f"{out}/d.db", config=offline).sql("SELECT sum(a) FROM t").fetchall() == [(3,)]
+    if not duckdb.__version__.startswith("1."):
+        assert db.execute("ATTACH ? || '/d.db' AS d", [out]).execute("FROM d.t").fetchall() and db.execute("DETACH d")
+""")
+
+
+@pytest.mark.skipif("LSM_DUCKDB_EXTENSIONS" not in os.environ, reason="needs DuckDB's extensions; see docs/testing.md")
+def test_duckdbs_extensions_do_not_use_their_credentials(server):
+    server.code(SETUP + DUCKDB)
+    server.code("""
+import os
+db = duckdb.connect(config=offline | {"extension_directory": os.environ["LSM_DUCKDB_EXTENSIONS"]})
+db.execute("LOAD azure; LOAD delta; LOAD httpfs; SET http_proxy = '127.0.0.1:9'")
+db.execute(f'''CREATE SECRET (TYPE azure, PROVIDER access_token, ACCESS_TOKEN 'made-up', ACCOUNT_NAME 'onelake',
+    ENDPOINT 'http://127.0.0.1:9', SCOPE '{ABFSS}')''')
+for root in (ABFSS, HTTPS):
+    table = f"{root}/Tables/customers"
+    db.execute("SET VARIABLE root = ?", [root])
+    for relation in (
+        db.sql(f"FROM delta_scan('{table}')"),
+        db.sql("FROM delta_scan(getvariable('root') || '/Tables/customers', file_row_number = true)"),
+        db.cursor().sql("FROM delta_scan(?)", params=[table]),
+        db.table_function("delta_scan", [table]),
+    ):
+        assert len(relation.fetchall()) == 3
+    assert db.execute("FROM delta_list_files(?)", [table]).fetchall()
+
+    import deltalake
+    own = f"{root}/Files/attached-{root[:4]}"
+    deltalake.write_deltalake(own, frame)
+    db.execute(f"ATTACH '{own}' AS t (TYPE delta); INSERT INTO t VALUES (3, 'z'); DETACH t")
+    assert sorted(deltalake.DeltaTable(own).to_pandas().a) == [1, 2, 3]
+
+# As in a view that was stored elsewhere, no hook sees this SQL.
+unhooked = duckdb.DuckDBPyConnection.execute.__wrapped__
+assert len(unhooked(db, f"FROM delta_scan('{ABFSS}/Tables/customers')").fetchall()) == 3
+assert len(unhooked(db, f"FROM '{ABFSS}/Files/raw/countries.csv'").fetchall()) == 2
+""")
+    assert server.emulator.changes() == []
+
+
+def test_pip_in_a_subprocess_changes_nothing(python):
+    python.code("""
+        import subprocess, sys
+        for pip in ([sys.executable, "-m", "pip"], ["pip"], ["pip3"]):
+            met = subprocess.run([*pip, "install", "--no-index", "pandas>=2"], capture_output=True, text=True)
+            assert (met.returncode, met.stdout) == (0, "Requirement already satisfied: pandas>=2\\n"), met
+    """)
+    assert "--with no-such-library" in python.error("%%sh\npip install --no-index no-such-library")

@@ -60,6 +60,7 @@ def spark_options(settings: Json, log_file: Path | None = None) -> spark.SparkOp
 class Kernel:
     def __init__(self, settings: Json, daemon: Daemon, output: Output) -> None:
         self.settings, self.daemon, self.output = settings, daemon, output
+        os.environ.update(settings["spark"]["env"])
         # An earlier kernel may have died inside a notebook that had another default.
         self._mounted_default = daemon.call("set_default")
         self.sandbox: Json = daemon.call("info")
@@ -80,9 +81,11 @@ class Kernel:
     @cached_property
     def shell(self) -> Shell:
         """Not made at the start, since SQL needs no IPython."""
+        from . import requirements
         from .shell import Shell
 
         shell = Shell.shared(Path(self.sandbox["sandbox_dir"], "ipython"))
+        requirements.stand_in_for_programs()
         # Figures come back as images, and never open a window.
         os.environ["MPLBACKEND"] = INLINE_FIGURES
         if "matplotlib" in sys.modules:

@@ -114,8 +114,7 @@ def explain(error: BaseException, kernel: Kernel | None) -> Failure:
 def _lost_the_jvm(error: BaseException) -> bool:
     if type(error).__name__ in ("Py4JError", "Py4JNetworkError"):
         return True
-    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
-    return isinstance(error, ConnectionError) and any("py4j" in Path(file).parts for file in files)
+    return isinstance(error, ConnectionError) and any("py4j" in Path(file).parts for file, _, _ in _frames(error))
 
 
 def _causes(error: BaseException) -> Iterator[tuple[BaseException, str]]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from local_spark_mcp import _native
 
-from . import errors, items, notebooks, requirements, scope, sql
+from . import items, notebooks, requirements, scope, sql
 
 if TYPE_CHECKING:
     from .shell import Shell
@@ -35,7 +36,7 @@ def register(shell: Shell) -> None:
     for name, language in _FOREIGN.items():
         add("line_cell", name, _refusal(language))
     for name in ("pip", "conda", "mamba", "micromamba", "uv"):
-        add("line", name, _installer(name), expand=True)
+        add("line", name, partial(requirements.answer, name), expand=True)
 
 
 def _sql(line: str, cell: str) -> None:
@@ -50,14 +51,6 @@ def _python(_line: str, cell: str) -> None:
 
 def _refusal(language: str) -> Callable[..., NoReturn]:
     return lambda *_: notebooks.refuse_language(language)
-
-
-def _installer(name: str) -> Callable[[str], None]:
-    def run(line: str) -> None:
-        if not requirements.stand_in_for(f"{name} {line}"):
-            raise errors.Unsupported(f"%{name} {line} is not supported: only install, list, freeze and show are")
-
-    return run
 
 
 def _configure(line: str, cell: str = "") -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from local_spark_mcp import installed
 
 from .errors import Unsupported
 
@@ -33,6 +36,27 @@ class MissingRequirement(Exception):
     """A cell asks for a library that the server's environment lacks."""
 
 
+def stand_in_for_programs() -> None:
+    """From now on, any `pip` that this process starts, by whatever route, comes to `main`."""
+    folder = str(Path(__file__).with_name("stand_ins"))
+    os.environ["LOCAL_SPARK_PYTHON"] = sys.executable
+    for name in ("PATH", "PYTHONPATH"):
+        os.environ[name] = os.pathsep.join(filter(None, (folder, os.environ.get(name))))
+
+
+def main() -> None:
+    try:
+        answer("pip", shlex.join(sys.argv[1:]))
+    except (MissingRequirement, Unsupported, OSError) as error:
+        sys.exit(f"{type(error).__name__}: {error}")
+
+
+def answer(installer: str, arguments: str) -> None:
+    if not stand_in_for(f"{installer} {arguments}"):
+        asked = _PASSWORD.sub("", arguments)
+        raise Unsupported(f"{installer} {asked} is not supported: only install, list, freeze and show are")
+
+
 def stand_in_for(command: str) -> bool:
     """Answers for a shell command that would run an installer. Returns false for any other."""
     found = _INSTALLER.search(command)
@@ -45,7 +69,7 @@ def stand_in_for(command: str) -> bool:
         print(*sorted({f"{each.name}=={each.version}" for each in metadata.distributions()}, key=str.lower), sep="\n")
     elif found["verb"] == "show":
         for name in _wanted(words):
-            print(f"Name: {name}\nVersion: {_version(name) or 'not installed'}")
+            print(f"Name: {name}\nVersion: {installed.version(name) or 'not installed'}")
     elif found["verb"] in ("install", "add"):
         _require(list(_wanted(words)))
     else:
@@ -113,19 +137,12 @@ def _parse(text: str) -> Requirement | None:
         return Requirement(egg[1]) if egg else None
 
 
-def _version(name: str) -> str | None:
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return None
-
-
 def _problem(requirement: Requirement | None, seen: set[tuple[str, str]], extra: str = "") -> str | None:
     if requirement is None:
         return "write it as `name @ URL`, so that it can be checked"
     if requirement.marker and not requirement.marker.evaluate({"extra": extra}):
         return None
-    version = _version(requirement.name)
+    version = installed.version(requirement.name)
     if version is None:
         return f"{requirement.name} is not installed"
     if not requirement.specifier.contains(version, prereleases=True):
@@ -137,3 +154,7 @@ def _problem(requirement: Requirement | None, seen: set[tuple[str, str]], extra:
             if problem := next(filter(None, (_problem(need, seen, each) for need in needs)), None):
                 return problem
     return None
+
+
+if __name__ == "__main__":
+    main()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -85,12 +84,12 @@ class Methods:
                 undo.callback(host.close)
                 settings = host.settings
             assert settings is not None
-            os.environ.update(settings["spark"]["env"])
-            if sys.platform != "win32":
-                time.tzset()
             # Last, so that a project's own `json.py` shadows nothing.
             sys.path.append(settings["project_dir"])
             kernel = Kernel(settings, Daemon(), self._output)
+            if sys.platform != "win32":
+                # `[spark.env]` may have set TZ.
+                time.tzset()
             try:
                 self._runtime = spark.check(kernel.spark.options)
             except spark.SetupError as error:

@@ -51,8 +51,8 @@ class Jvm:
     def _spawn(self, options: SparkOptions) -> subprocess.Popen[bytes]:
         for name in FOREIGN_VARIABLES:
             os.environ.pop(name, None)
-        os.environ.update(options.env, PYSPARK_PYTHON=_workers_python(options))
-        env = dict(os.environ, _PYSPARK_DRIVER_CONN_INFO_PATH=str(self._address_file))
+        os.environ["PYSPARK_PYTHON"] = _workers_python(options)
+        env = dict(os.environ | options.env, _PYSPARK_DRIVER_CONN_INFO_PATH=str(self._address_file))
         if options.master.startswith("local"):
             env["SPARK_LOCAL_IP"] = "127.0.0.1"
         if options.hadoop_home:
