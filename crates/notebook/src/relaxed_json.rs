@@ -51,7 +51,12 @@ impl<'de> Visitor<'de> for Depth {
         formatter.write_str("a JSON value")
     }
 
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_str: &str);
+
+    /// JSON5 has `NaN` and `Infinity`, which would otherwise turn into null.
+    fn visit_f64<E: serde::de::Error>(self, value: f64) -> Result<Value, E> {
+        if value.is_finite() { Ok(value.into()) } else { Err(E::custom(format!("{value} is no number of JSON"))) }
+    }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)

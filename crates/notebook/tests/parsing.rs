@@ -184,3 +184,10 @@ fn odd_files_still_read() {
     assert_eq!((notebook.lakehouse, notebook.warnings), (None, vec![]));
     assert_eq!(notebook.cells.iter().map(|cell| cell.source.as_str()).collect::<Vec<_>>(), ["hi", "", "x"]);
 }
+
+#[test]
+fn a_parameter_that_json_cannot_hold_is_refused_and_not_made_null() {
+    for number in ["NaN", "-Infinity", "1e999"] {
+        assert!(lsm_notebook::run_magic::parse(&format!("Load {{n: {number}}}")).is_err(), "{number}");
+    }
+}

@@ -19,10 +19,11 @@ pub struct Frame {
 /// Reads one frame of at most `limit` bytes, blobs included. `None` when the peer closed between frames.
 pub fn read(reader: &mut impl Read, limit: usize) -> io::Result<Option<Frame>> {
     let mut length = [0; 4];
-    match reader.read_exact(&mut length) {
+    match reader.read_exact(&mut length[..1]) {
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
         other => other?,
     }
+    reader.read_exact(&mut length[1..])?;
     let mut left = limit as u64;
     let mut take = |size: u64| {
         left = left.checked_sub(size).ok_or_else(|| invalid(format!("a frame may have at most {limit} bytes")))?;
@@ -71,5 +72,17 @@ mod tests {
         assert!(read(&mut reader, 200).unwrap().is_none());
         assert_eq!(read(&mut wire.as_slice(), 100).unwrap_err().kind(), io::ErrorKind::InvalidData);
         assert_eq!(read(&mut &wire[..50], 200).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+    }
+
+    #[test]
+    fn a_cut_length_is_no_clean_end() {
+        assert_eq!(read(&mut &[0, 0][..], 200).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+    }
+
+    #[test]
+    fn a_double_keeps_its_last_digits() {
+        let (mut wire, sent) = (Vec::new(), json!([449.49106478873813, 945.2706955539223]));
+        write(&mut wire, sent.clone(), &[]).unwrap();
+        assert_eq!(read(&mut wire.as_slice(), 200).unwrap().unwrap().json, sent);
     }
 }
