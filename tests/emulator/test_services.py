@@ -24,6 +24,7 @@ def test_lakehouses_come_in_pages_and_say_whether_they_have_schemas(emulator, se
         page = send("GET", url).json
         pages.append([(item["displayName"], item["properties"].get("defaultSchema")) for item in page["value"]])
         url = page.get("continuationUri")
+        assert url is None or url.endswith(f"?continuationToken={page['continuationToken']}")
     assert pages == [[], [("Gold", "dbo")], [], [("Sales", None)]]
     tables = send("GET", f"{emulator.fabric}/{WORKSPACE}/lakehouses/{item_id('Analytics', 'Gold.Lakehouse')}/tables")
     assert tables.json["errorCode"] == "UnsupportedOperationForSchemasEnabledLakehouse"

@@ -21,6 +21,13 @@ def test_it_needs_writethrough_and_a_persons_yes(fabric):
     assert fabric.emulator.changes() == []
 
 
+def test_a_statement_in_the_state_error_has_ended(fabric):
+    fabric.emulator.configure(failed_statement_state="Error")
+    fabric.notebook("Load", "1 / 0")
+    failed = fabric.lsm("run", "Load", *ON_FABRIC, "--timeout", 60, status=1)
+    assert "ZeroDivisionError" in failed.stdout + failed.stderr
+
+
 def test_a_yes_at_the_terminal_starts_it(fabric):
     keyboard, terminal = os.openpty()
     with open(keyboard, "wb", buffering=0) as keys, open(terminal, "rb") as stdin:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from deltalake import DeltaTable
 
+from tests.support.emulator import item_id, workspace_id
 from tests.support.processes import processes_of
 from tests.support.sample import write_table
 from tests.tables.lake import AB, ABC, append, new_table, shadow, stored_rows
@@ -61,6 +62,14 @@ def test_describing_names_the_cause_of_a_failure(server):
     assert "there is no table nope" in server.error("describe_table", table="nope")
     server.emulator.configure(faults={"rate": 1, "kinds": ["forbidden"], "operations": ["read"]})
     assert "403" in server.error("describe_table", table="customers")
+
+
+def test_a_shortcut_that_transforms_files_is_the_table_that_it_made(site):
+    ids = {"workspaceId": workspace_id("Analytics"), "itemId": item_id("Analytics", "Sales.Lakehouse")}
+    target = {"type": "OneLake", "oneLake": ids | {"path": "Files/raw"}}
+    shortcut = {"path": "/Tables", "name": "customers", "target": target, "transform": {"type": "csvToDelta"}}
+    site.emulator.configure(more_shortcuts=[shortcut])
+    assert json.loads(site.lsm("--json", "describe", "customers").stdout)["data"]["rows"] == 3
 
 
 def test_finding_tables_by_column_pins_none(server):

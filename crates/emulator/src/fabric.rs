@@ -74,7 +74,10 @@ fn in_workspace(world: &World, request: &Request, workspace: &Workspace, path: &
     let item = items.find(|item| item.id == id).ok_or(Failure::not_found("ItemNotFound"))?;
     match (request.method.as_str(), *collection, path) {
         ("GET", _, []) => Ok(Reply::new(200).json(&describe(&item))),
-        ("GET", "items", ["shortcuts"]) => page(world, request, "value", shortcuts::list(&world.root, &item)),
+        ("GET", "items", ["shortcuts"]) => {
+            let all = [shortcuts::list(&world.root, &item), world.options().more_shortcuts.clone()];
+            page(world, request, "value", all.concat())
+        }
         ("GET", "lakehouses", ["tables"]) => page(world, request, "data", tables(workspace, &item)?),
         ("POST", _, ["getDefinition"]) => definition(world, request, &item),
         (_, "lakehouses", ["livyApi", "versions", "2023-12-01", "sessions", path @ ..]) => {
@@ -133,10 +136,11 @@ pub fn page(world: &World, request: &Request, key: &str, all: Vec<Value>) -> Out
     let mut body = json!({key: all[start..end]});
     if let Some(next) = next {
         let filter = request.query("type").map(|kind| format!("type={kind}&")).unwrap_or_default();
-        let escaped = utf8_percent_encode(&next, NON_ALPHANUMERIC);
+        // As on Fabric, the token is escaped in the body too.
+        let escaped = utf8_percent_encode(&next, NON_ALPHANUMERIC).to_string();
         let uri = format!("{}{}?{filter}continuationToken={escaped}", request.origin(), request.path);
         body["continuationUri"] = uri.into();
-        body["continuationToken"] = next.into();
+        body["continuationToken"] = escaped.into();
     }
     Ok(Reply::new(200).json(&body))
 }

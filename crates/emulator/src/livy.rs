@@ -20,6 +20,7 @@ struct Session {
     /// It is starting until this many more looks at it.
     looks_left: u32,
     failure: Option<String>,
+    failed_statement_state: String,
     /// `None` once it is deleted.
     interpreter: Option<Interpreter>,
     /// Each one's code, and whether it was cancelled.
@@ -78,6 +79,7 @@ impl Session {
             asked,
             looks_left: world.options().session_start_looks,
             failure: world.options().session_failure.clone(),
+            failed_statement_state: world.options().failed_statement_state.clone(),
             interpreter: Some(Interpreter::start(world)?),
             statements: Vec::new(),
         })
@@ -153,6 +155,7 @@ impl Session {
             (None, false) => ("running", None),
             (None, true) => ("cancelling", None),
             (Some(_), true) => ("cancelled", None),
+            (Some(output), false) if output["status"] != "ok" => (&*self.failed_statement_state, Some(output)),
             (output, false) => ("available", output),
         };
         json!({"id": number, "code": code, "state": state, "output": output})

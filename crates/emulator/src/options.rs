@@ -32,12 +32,16 @@ pub struct Options {
     pub honour_begin_from: bool,
     /// Whether a recursive listing goes into shortcuts. What OneLake does is unconfirmed.
     pub list_into_shortcuts: bool,
+    /// Rows to add to each item's list of shortcuts, for the kinds that no symlink can stand for.
+    pub more_shortcuts: Vec<serde_json::Value>,
     /// The command that runs the code of Livy sessions and jobs; see `interpreter.rs`. Without it they are refused.
     pub interpreter: Vec<String>,
     /// How often a new Livy session is seen as starting.
     pub session_start_looks: u32,
     /// Makes new Livy sessions fail to start, for this reason.
     pub session_failure: Option<String>,
+    /// The state of a statement whose code failed. Fabric's specification also has `Error`.
+    pub failed_statement_state: String,
 }
 
 impl Default for Options {
@@ -56,9 +60,11 @@ impl Default for Options {
             refuse_names: false,
             honour_begin_from: true,
             list_into_shortcuts: false,
+            more_shortcuts: Vec::new(),
             interpreter: Vec::new(),
             session_start_looks: 1,
             session_failure: None,
+            failed_statement_state: "available".into(),
         }
     }
 }

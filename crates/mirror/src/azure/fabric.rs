@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use azure_core::http::{Method, RawResponse, Request};
 use base64::Engine;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::{Azure, Service, header, with_path, with_query};
@@ -42,7 +43,9 @@ impl Discovery for Azure {
     fn shortcuts(&self, volume: &LakePath) -> Result<Vec<Shortcut>> {
         let (workspace, item, _) = volume.parts();
         let shortcut = |row: &Value| {
-            let target = row["target"].get("oneLake").map(|target| {
+            // A transformation holds a Delta table that Fabric made from its target, so it is no second name for that.
+            let is_link = row["transform"].is_null() && row["isShortcutTransform"] != true;
+            let target = Some(&row["target"]["oneLake"]).filter(|target| is_link && !target.is_null()).map(|target| {
                 LakePath::volume(&id(target, "workspaceId"), &id(target, "itemId"))?.join_all(&text(target, "path"))
             });
             Ok(Shortcut {
@@ -96,10 +99,12 @@ impl Azure {
         let mut page = self.get(path, &[])?;
         loop {
             rows.extend(serde_json::from_value::<Vec<Value>>(page["value"].take())?);
-            match page["continuationToken"].as_str() {
-                Some(token) if !token.is_empty() => page = self.get(path, &[("continuationToken", token)])?,
-                _ => return Ok(rows),
+            // The token comes escaped for a URL, as in `LDEsMTAwMDAwLDA%3D`, and must not be escaped twice.
+            let token = percent_decode_str(&text(&page, "continuationToken")).decode_utf8_lossy().into_owned();
+            if token.is_empty() {
+                return Ok(rows);
             }
+            page = self.get(path, &[("continuationToken", &token)])?;
         }
     }
 

@@ -191,7 +191,10 @@ impl Mirror {
 
     pub(super) fn statement(&self, session: &str, number: u64) -> Result<Statement> {
         let (record, number) = (self.record_of(session)?, number.to_string());
-        Ok(serde_json::from_value(self.azure.get(&record.path(&[session, "statements", &number]), &[])?)?)
+        let found: Statement =
+            serde_json::from_value(self.azure.get(&record.path(&[session, "statements", &number]), &[])?)?;
+        // Fabric's specification spells one state `Error`, where Apache Livy has `error`.
+        Ok(Statement { state: found.state.to_lowercase(), ..found })
     }
 
     pub(super) fn cancel_statement(&self, session: &str, number: u64) -> Result<()> {
