@@ -7,7 +7,7 @@ use crate::{Error, ErrorKind, Result};
 /// Long enough for a slow proxy, short enough that a dead network is reported while the user still watches.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that stays silent this long is given up and its request retried.
-const READ_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// For one-off downloads, such as jars.
 pub fn blocking_client() -> Result<reqwest::blocking::Client> {
@@ -18,10 +18,15 @@ pub fn blocking_client() -> Result<reqwest::blocking::Client> {
 /// For Azure. It follows no redirect, so a token goes only where it was addressed, and speaks HTTP/1.1, since
 /// storage limits each connection's speed and HTTP/2 would put every request on one.
 pub fn azure_client(direct: bool) -> Result<reqwest::Client> {
+    azure_client_with(direct, READ_TIMEOUT)
+}
+
+/// `patience` runs from the start of a request to the head of its reply, and then anew for each piece of the body.
+pub(crate) fn azure_client_with(direct: bool, patience: Duration) -> Result<reqwest::Client> {
     choose_cryptography();
     let builder = reqwest::Client::builder()
         .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT)
+        .read_timeout(patience)
         .redirect(reqwest::redirect::Policy::none())
         .http1_only();
     if direct { builder.no_proxy() } else { builder }.build().map_err(failed)

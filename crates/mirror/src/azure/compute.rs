@@ -35,7 +35,7 @@ impl Azure {
         let mut throttled = None;
         let reply = self.signed(FABRIC, &mut request, async |request| {
             let options = PipelineSendOptions { skip_checks: true, ..Default::default() };
-            let reply = self.single_try.send(&Context::new(), request, Some(options)).await?;
+            let reply = self.pipelines.single_try.send(&Context::new(), request, Some(options)).await?;
             throttled = (u16::from(reply.status()) == 429).then(|| retry_after(&reply).unwrap_or(USUAL_WAIT_S));
             Ok(reply)
         });

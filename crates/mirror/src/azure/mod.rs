@@ -3,22 +3,19 @@
 mod compute;
 mod dfs;
 mod fabric;
+mod pipelines;
 mod sign_in;
 mod vault;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use azure_core::http::headers::{HeaderName, Headers};
-use azure_core::http::{
-    ClientOptions, Context, ExponentialRetryOptions, Method, Pipeline, PipelineSendOptions, PipelineStreamOptions,
-    RawResponse, Request, RetryOptions, Transport,
-};
-use azure_core::time::Duration;
+use azure_core::http::{Context, Method, PipelineSendOptions, PipelineStreamOptions, RawResponse, Request};
 pub(crate) use compute::Sent;
 use futures::StreamExt;
 use lsm_config::Settings;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use pipelines::Pipelines;
 use serde_json::Value;
 pub use sign_in::Credential;
 use sign_in::Tokens;
@@ -36,9 +33,7 @@ struct Service {
 }
 
 pub(crate) struct Azure {
-    pipeline: Pipeline,
-    /// For requests that must never be repeated.
-    single_try: Pipeline,
+    pipelines: Pipelines,
     tokens: Tokens,
     onelake: Url,
     fabric: Url,
@@ -52,23 +47,8 @@ impl Azure {
     pub fn new(settings: &Settings, credential: Credential) -> Result<Self> {
         let endpoint = |given: &Option<Url>, default: &str| given.clone().map_or_else(|| parse_url(default), Ok);
         let onelake = endpoint(&settings.endpoints.onelake, &format!("https://{ONELAKE_HOST}"))?;
-        let options = ClientOptions {
-            transport: Some(Transport::new(Arc::new(http::azure_client(lsm_config::is_loopback(&onelake))?))),
-            // Eight tries over about six seconds ride out a bad patch, and report an outage before a caller gives up.
-            // The longer limit is for `Retry-After`, where Fabric asks for up to a minute.
-            retry: RetryOptions::exponential(ExponentialRetryOptions {
-                initial_delay: Duration::milliseconds(25),
-                max_retries: 7,
-                max_delay: Duration::seconds(2),
-                max_total_elapsed: Duration::seconds(120),
-            }),
-            ..Default::default()
-        };
-        let version = Some(env!("CARGO_PKG_VERSION"));
-        let once = ClientOptions { retry: RetryOptions::none(), ..options.clone() };
         Ok(Self {
-            single_try: Pipeline::new(Some("local-spark-mcp"), version, once, Vec::new(), Vec::new(), None),
-            pipeline: Pipeline::new(Some("local-spark-mcp"), version, options, Vec::new(), Vec::new(), None),
+            pipelines: Pipelines::new(lsm_config::is_loopback(&onelake), http::READ_TIMEOUT)?,
             tokens: Tokens::new(credential),
             fabric: endpoint(&settings.endpoints.fabric, FABRIC_API)?,
             onelake,
@@ -99,9 +79,10 @@ impl Azure {
 
     /// Sends a request and collects its reply, which must be a success.
     fn send(&self, service: Service, mut request: Request) -> Result<RawResponse> {
+        let pipeline = self.pipelines.retrying(&request)?;
         self.signed(service, &mut request, async |request| {
             let options = PipelineSendOptions { skip_checks: true, ..Default::default() };
-            self.pipeline.send(&Context::new(), request, Some(options)).await
+            pipeline.send(&Context::new(), request, Some(options)).await
         })
     }
 
@@ -114,9 +95,10 @@ impl Azure {
         wanted: impl Fn(u16, &Headers) -> bool,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Result<RawResponse> {
+        let pipeline = self.pipelines.retrying(&request)?;
         self.signed(service, &mut request, async |request| {
             let options = PipelineStreamOptions { skip_checks: true, ..Default::default() };
-            let reply = self.pipeline.stream(&Context::new(), request, Some(options)).await?;
+            let reply = pipeline.stream(&Context::new(), request, Some(options)).await?;
             if !reply.status().is_success() {
                 return reply.try_into_raw_response().await;
             }

@@ -16,6 +16,8 @@ use crate::{ErrorKind, Result, http, tasks};
 const RENEW_AHEAD: Duration = Duration::from_secs(300);
 /// An answer this fresh is not asked for again, so that a burst of refused requests runs `az` once.
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// Azure's library waits for `az` without end, and every request waits with it. A cold `az` can take 20 s.
+const LONGEST_ASK: Duration = Duration::from_secs(60);
 
 pub enum Credential {
     /// `LOCAL_SPARK_TOKEN`, for every scope.
@@ -68,11 +70,16 @@ impl Credential {
         for source in sources {
             match source.get_token(&[scope], None).await {
                 Ok(token) => return Ok(token),
-                Err(error) => reasons.push(error.to_string().lines().next().unwrap_or_default().to_owned()),
+                Err(error) => reasons.push(reason(&error.to_string()).to_owned()),
             }
         }
         Err(reasons.join("; "))
     }
+}
+
+/// The line of a failure that says what is wrong. `az` prints warnings before it.
+fn reason(failure: &str) -> &str {
+    failure.lines().find(|line| line.contains("ERROR")).or(failure.lines().next()).unwrap_or_default()
 }
 
 async fn ask_host(host: &HostTokens, scope: &str) -> Result<AccessToken, String> {
@@ -146,12 +153,13 @@ struct Held {
 
 pub(super) struct Tokens {
     pub credential: Credential,
+    patience: Duration,
     by_scope: Mutex<HashMap<String, Arc<Mutex<Held>>>>,
 }
 
 impl Tokens {
     pub fn new(credential: Credential) -> Self {
-        Self { credential, by_scope: Mutex::default() }
+        Self { credential, patience: LONGEST_ASK, by_scope: Mutex::default() }
     }
 
     /// A token for `scope`. `refused` is one that Azure turned down, which is replaced if it is still the current one.
@@ -163,20 +171,21 @@ impl Tokens {
         let due = was_refused || held.renew_at.is_none_or(|at| now >= at);
         let expired = held.token.as_ref().is_some_and(|token| token.expires_on <= now);
         if due && (expired || held.asked_at.is_none_or(|at| at.elapsed() >= ASK_AGAIN_AFTER)) {
-            match tasks::block_on(self.credential.ask(scope)) {
-                Ok(token) => {
-                    let expires = SystemTime::from(token.expires_on);
-                    let life = expires.duration_since(now).unwrap_or_default();
-                    held.renew_at = Some(expires - RENEW_AHEAD.min(life / 2));
-                    held.token = Some(token);
-                }
+            let answer =
+                tasks::block_on(async { tokio::time::timeout(self.patience, self.credential.ask(scope)).await });
+            match answer.unwrap_or_else(|_| Err(format!("no answer came within {:?}", self.patience))) {
+                Ok(token) => held.token = Some(token),
                 // A token that is merely due stays in use.
                 Err(reason) => {
                     held.failure = reason;
                     held.token.take_if(|_| expired || was_refused);
-                    held.renew_at = None;
                 }
             }
+            // After a failure too, so that requests do not queue behind one failing `az` after another.
+            held.renew_at = held.token.as_ref().map(|token| {
+                let expires = SystemTime::from(token.expires_on);
+                expires - RENEW_AHEAD.min(expires.duration_since(now).unwrap_or_default() / 2)
+            });
             held.asked_at = Some(Instant::now());
         }
         held.token.as_ref().map(|held| held.token.clone()).ok_or_else(|| {
@@ -186,5 +195,49 @@ impl Tokens {
                 self.credential.remedy()
             ))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use azure_core::credentials::TokenRequestOptions;
+
+    use super::*;
+
+    /// Gives one token, and then hangs.
+    #[derive(Debug, Default)]
+    struct Stuck(AtomicU32);
+
+    #[async_trait::async_trait]
+    impl TokenCredential for Stuck {
+        async fn get_token(&self, _: &[&str], _: Option<TokenRequestOptions<'_>>) -> azure_core::Result<AccessToken> {
+            if self.0.fetch_add(1, Ordering::Relaxed) > 0 {
+                std::future::pending::<()>().await;
+            }
+            Ok(AccessToken::new("first", (SystemTime::now() + RENEW_AHEAD).into()))
+        }
+    }
+
+    #[test]
+    fn a_source_that_hangs_is_given_up_and_left_alone_while_its_token_lasts() {
+        let source = Arc::new(Stuck::default());
+        let tokens = Tokens { patience: Duration::from_millis(10), ..Tokens::new(Credential::Custom(source.clone())) };
+        let token = tokens.get("scope", None).unwrap();
+        let held = tokens.by_scope.lock()["scope"].clone();
+        held.lock().renew_at = None;
+        for _ in 0..3 {
+            held.lock().asked_at = None;
+            assert_eq!(tokens.get("scope", None).unwrap(), token);
+        }
+        assert_eq!(source.0.load(Ordering::Relaxed), 2);
+        held.lock().asked_at = None;
+        assert!(tokens.get("scope", Some(&token)).unwrap_err().message.contains("no answer"));
+    }
+
+    #[test]
+    fn a_warning_of_az_does_not_hide_its_error() {
+        assert_eq!(reason("failed. WARNING: an update is out\nERROR: AADSTS50076\nmore"), "ERROR: AADSTS50076");
     }
 }
