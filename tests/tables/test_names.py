@@ -81,6 +81,18 @@ def test_two_parts_are_a_schema_of_a_default_lakehouse_that_has_them(lab):
     assert value(lab, "counts") == [2, 2, 3]
 
 
+def test_a_new_schema_hides_a_lakehouse_of_its_name_but_not_from_a_longer_name(lab):
+    (lab.project / "Hides.Notebook").mkdir()
+    (lab.project / "Hides.Notebook/notebook-content.py").write_text(
+        "spark.sql('CREATE SCHEMA Sales')\n"
+        "names = ('Sales.customers', 'Sales.dbo.customers', 'Analytics.Sales.customers', 'default.revenue')\n"
+        "found = [spark.catalog.tableExists(name) for name in names]\n"
+        "spark.sql('DROP SCHEMA Sales')\n"
+    )
+    lab.call("run_notebook", path="Hides.Notebook", default_lakehouse="Gold")
+    assert value(lab, "found") == [False, True, True, True]
+
+
 def test_listing_pins_nothing(lab):
     new_table(lab, "Listed")
     assert "Listed" in [row[1] for row in lab.sql("SHOW TABLES")]

@@ -35,6 +35,14 @@ pub struct Table {
     pub url: String,
 }
 
+/// A folder of tables.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Namespace {
+    pub lakehouse: Lakehouse,
+    /// As stored. `None` where the lakehouse has no schemas.
+    pub schema: Option<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Located {
     /// `lakehouse.table` or `lakehouse.schema.table` as stored; for a path, the path below the mount point.

@@ -1,8 +1,12 @@
-//! Finds a table by the name that SQL knows it by, or by its path.
+//! What SQL's names of tables and schemas stand for, for Spark and for the tools alike.
 
-use crate::report::Located;
+use crate::catalog::by_name;
+use crate::report::{Lakehouse, Located, Namespace};
 use crate::tables::DEFAULT_SCHEMA;
 use crate::{ErrorKind, LakePath, Mirror, Optional, Result, shadows};
+
+/// Stands for the default lakehouse.
+const HOME: &str = "default";
 
 /// One way to read the parts before a table's own name: a workspace, a lakehouse and a schema.
 type Reading<'a> = (Option<&'a str>, &'a str, Option<&'a str>);
@@ -14,6 +18,40 @@ impl Mirror {
         let (dir, parts) = self.search(table, &if dropped { self.shadow_dirs() } else { Vec::new() })?;
         let name = if parts.is_empty() { self.mount_path(&dir)? } else { parts.join(".") };
         Ok(Located { name, parts, url: self.follow(&dir)?.url() })
+    }
+
+    /// The folder of tables that `parts` name while `home` is the default lakehouse. Where none exists, a schema that
+    /// could be created, if the parts name its lakehouse.
+    pub fn namespace(&self, parts: &[String], home: Option<&Lakehouse>) -> Result<Option<Namespace>> {
+        let mut possible = None;
+        for reading @ (_, named, schema) in readings(parts) {
+            let Some(lakehouse) = self.lakehouse_in(reading, home)? else { continue };
+            let schema = match (schema, &lakehouse.default_schema) {
+                (None, default) => default.clone(),
+                // A bare `dbo` may be a database of Spark's own.
+                (Some(schema), None) if is_dbo(schema) && (parts.len() > 1 || named != HOME) => None,
+                (Some(_), None) => continue,
+                (Some(schema), Some(default)) => {
+                    let folders = self.subfolders(&lakehouse.tables_dir()?)?;
+                    let stored = by_name("schema", schema, &folders, LakePath::name).optional()?.map(LakePath::name);
+                    let Some(stored) = stored.or(schema.eq_ignore_ascii_case(default).then_some(default)) else {
+                        possible = (parts.len() > 1).then(|| Namespace { schema: Some(schema.into()), lakehouse });
+                        continue;
+                    };
+                    Some(stored.to_owned())
+                }
+            };
+            return Ok(Some(Namespace { lakehouse, schema }));
+        }
+        Ok(possible)
+    }
+
+    /// The default lakehouse goes by its name too, though it may be outside the configured workspace.
+    fn lakehouse_in(&self, (workspace, name, _): Reading, home: Option<&Lakehouse>) -> Result<Option<Lakehouse>> {
+        if workspace.is_none() && (name.eq_ignore_ascii_case(HOME) || home.is_some_and(|home| home.name == name)) {
+            return Ok(home.cloned());
+        }
+        self.lakehouse_named(name, workspace).optional()
     }
 
     /// A table's folder, past any shortcut. It may be one of `also`, which need not show any more.
@@ -34,10 +72,11 @@ impl Mirror {
             return Ok((self.path(&format!("/lakehouse/{table}"))?, Vec::new()));
         }
         if let Some((name, qualifiers)) = name_parts(table).split_last() {
+            let home = if qualifiers.is_empty() { Some(self.require_default()?) } else { self.default_lakehouse() };
             for reading in readings(qualifiers) {
-                // Without a default lakehouse, the first part can only be a lakehouse.
-                let is_possible = qualifiers.is_empty() || reading.1 != "default" || self.default_lakehouse().is_some();
-                if is_possible && let Some(found) = self.read_as(reading, name, also).optional()?.flatten() {
+                if let Some(lakehouse) = self.lakehouse_in(reading, home.as_ref())?
+                    && let Some(found) = self.find_in(lakehouse, reading.2, name, also).optional()?.flatten()
+                {
                     return Ok(found);
                 }
             }
@@ -46,16 +85,15 @@ impl Mirror {
         Err(ErrorKind::NotFound.because(format!("there is no table {table}: {advice}")))
     }
 
-    fn read_as(
+    fn find_in(
         &self,
-        (workspace, lakehouse, schema): Reading,
+        lakehouse: Lakehouse,
+        schema: Option<&str>,
         name: &str,
         also: &[LakePath],
     ) -> Result<Option<(LakePath, Vec<String>)>> {
-        let lakehouse = self.lakehouse(lakehouse, workspace)?;
         let schemas = match (schema, lakehouse.default_schema.as_deref()) {
-            // Fabric accepts this schema for a lakehouse that has none.
-            (Some(schema), None) if schema.eq_ignore_ascii_case(DEFAULT_SCHEMA) => vec![None],
+            (Some(schema), None) if is_dbo(schema) => vec![None],
             (None, Some(default)) => vec![Some(default), None],
             _ => vec![schema],
         };
@@ -71,13 +109,18 @@ impl Mirror {
     }
 }
 
-/// In the order that Spark's names are tried in.
+/// Fabric accepts this schema for a lakehouse that has none.
+fn is_dbo(schema: &str) -> bool {
+    schema.eq_ignore_ascii_case(DEFAULT_SCHEMA)
+}
+
+/// In the order that they are tried in. Spark's catalog has one level, and spells a schema `lakehouse__schema`.
 fn readings(qualifiers: &[String]) -> Vec<Reading<'_>> {
     match qualifiers {
-        [] => vec![(None, "default", None)],
+        [] => vec![(None, HOME, None)],
         [one] => {
             let folded = one.match_indices("__").map(|(at, _)| (None, &one[..at], Some(&one[at + 2..])));
-            [(None, "default", Some(one.as_str())), (None, one, None)].into_iter().chain(folded).collect()
+            [(None, HOME, Some(one.as_str())), (None, one, None)].into_iter().chain(folded).collect()
         }
         [first, second] => vec![(None, first, Some(second)), (Some(first), second, None)],
         [workspace, lakehouse, schema] => vec![(Some(workspace), lakehouse, Some(schema))],

@@ -120,7 +120,7 @@ impl Mirror {
         })
     }
 
-    fn subfolders(&self, dir: &LakePath) -> Result<Vec<LakePath>> {
+    pub(crate) fn subfolders(&self, dir: &LakePath) -> Result<Vec<LakePath>> {
         let Some((children, _)) = self.list_real(&self.follow(dir)?).optional()? else { return Ok(Vec::new()) };
         Ok(children.value.into_iter().filter(|(_, node)| node.is_dir()).map(|(name, _)| dir.child(&name)).collect())
     }

@@ -1,7 +1,9 @@
 package localspark;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import org.apache.hadoop.fs.Path;
@@ -13,9 +15,6 @@ import org.apache.hadoop.fs.Path;
  */
 final class Database {
   static final String SEPARATOR = "__";
-
-  /** Fabric accepts this schema for a lakehouse that has none. */
-  static final String DBO = "dbo";
 
   /** Names may hold the separator themselves, so the ones given out are recorded and not parsed back. */
   private static final Map<String, Database> NAMED = new HashMap<>();
@@ -39,17 +38,20 @@ final class Database {
 
   /** A schema, which need not exist yet; null stands for the default one. */
   static Database of(Lakehouse lakehouse, String schema) {
-    if (!lakehouse.hasSchemas()) {
-      return register(lakehouse, null, "");
+    if (schema == null || !lakehouse.hasSchemas()) {
+      return stored(lakehouse, lakehouse.defaultSchema);
     }
-    String stored = schema == null ? lakehouse.defaultSchema : lakehouse.findSchema(schema);
-    String folder = stored == null ? schema : stored;
-    return register(lakehouse, folder, SEPARATOR + folder);
+    JsonNode found = ask(Arrays.asList(lakehouse.workspaceId, lakehouse.id, schema), null);
+    return stored(lakehouse, found == null ? schema : found.path("schema").asText());
+  }
+
+  private static Database stored(Lakehouse lakehouse, String schema) {
+    return register(lakehouse, schema, schema == null ? "" : SEPARATOR + schema);
   }
 
   /** A second name for a lakehouse without schemas, for when a schema has taken its own. */
   static Database aliasOf(Lakehouse lakehouse) {
-    return register(lakehouse, null, SEPARATOR + DBO);
+    return register(lakehouse, null, SEPARATOR + "dbo");
   }
 
   private static Database register(Lakehouse lakehouse, String schema, String suffix) {
@@ -74,7 +76,7 @@ final class Database {
     return configuredWorkspace;
   }
 
-  private boolean sameFolderAs(Database other) {
+  boolean sameFolderAs(Database other) {
     return lakehouse.id.equals(other.lakehouse.id)
         && (schema == null ? other.schema == null : schema.equalsIgnoreCase(other.schema));
   }
@@ -86,23 +88,23 @@ final class Database {
     }
   }
 
-  /** The database that a one-part name means in the configured workspace, or null. */
-  static Database find(String name) {
-    Lakehouse whole = Lakehouse.find(null, name);
-    if (whole != null) {
-      return of(whole, null);
-    }
-    Database known = known(name);
-    for (int at = name.indexOf(SEPARATOR, 1); known == null && at > 0; at = name.indexOf(SEPARATOR, at + 1)) {
-      Lakehouse lakehouse = Lakehouse.find(null, name.substring(0, at));
-      String schema = name.substring(at + SEPARATOR.length());
-      if (lakehouse != null && lakehouse.findSchema(schema) != null) {
-        known = of(lakehouse, schema);
-      } else if (lakehouse != null && !lakehouse.hasSchemas() && schema.equalsIgnoreCase(DBO)) {
-        known = aliasOf(lakehouse);
-      }
-    }
-    return known;
+  /** What the parts before a table's name mean where {@code home}, which may be null, is the default lakehouse. */
+  static Database find(List<String> parts, Lakehouse home) {
+    JsonNode found = ask(parts, home);
+    Database meant =
+        found == null ? null : stored(new Lakehouse(found.path("lakehouse")), found.path("schema").textValue());
+    String name = parts.get(0);
+    // A name that was given out yields only to a lakehouse or a schema that is really called so.
+    boolean isPlain =
+        meant != null && (name.equalsIgnoreCase(meant.lakehouse.name) || name.equalsIgnoreCase(meant.schema));
+    Database known = parts.size() == 1 && !isPlain ? known(name) : null;
+    return known == null ? meant : known;
+  }
+
+  private static JsonNode ask(List<String> parts, Lakehouse home) {
+    return home == null
+        ? Lakehouse.lookUp("namespace", "parts", parts)
+        : Lakehouse.lookUp("namespace", "parts", parts, "lakehouse", home.id, "workspace", home.workspaceId);
   }
 
   /** Whether this is the part of a lakehouse that always exists, and cannot be dropped. */

@@ -16,7 +16,7 @@ final class Lakehouse {
   /** Null where the lakehouse has no schemas. */
   final String defaultSchema;
 
-  private Lakehouse(JsonNode described) {
+  Lakehouse(JsonNode described) {
     name = described.path("name").asText();
     id = described.path("id").asText();
     workspaceName = described.path("workspace_name").asText();
@@ -41,21 +41,6 @@ final class Lakehouse {
 
   boolean hasSchemas() {
     return defaultSchema != null;
-  }
-
-  /** The stored spelling of a schema, or null if there is none of that name. */
-  String findSchema(String wanted) {
-    if (!hasSchemas()) {
-      return null;
-    }
-    String match = wanted.equalsIgnoreCase(defaultSchema) ? defaultSchema : null;
-    for (JsonNode entry : listOf(lookUp("list", "path", tablesFolder.toString()))) {
-      String folder = entry.path("name").asText();
-      if (entry.path("kind").asText().equals("directory") && folder.equalsIgnoreCase(wanted)) {
-        match = match == null || folder.equals(wanted) ? folder : match;
-      }
-    }
-    return match;
   }
 
   List<String> schemas() {

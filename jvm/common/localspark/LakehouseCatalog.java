@@ -5,6 +5,7 @@ import java.io.IOException;
 import java.lang.reflect.Field;
 import java.net.URI;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Set;
@@ -69,7 +70,7 @@ final class LakehouseCatalog extends InMemoryCatalog {
     if (known != null || super.databaseExists(db) || db.equalsIgnoreCase(globalTempDatabase)) {
       return known;
     }
-    return Database.find(db);
+    return Database.find(Collections.singletonList(db), null);
   }
 
   /** The name under which a database is kept, entering it at first sight. */

@@ -107,68 +107,34 @@ final class Names {
   }
 
   private String database(List<String> parts, boolean creating) {
-    Database found;
-    switch (parts.size()) {
-      case 1:
-        found = onePart(parts.get(0), creating);
-        break;
-      case 2:
-        found = twoParts(parts.get(0), parts.get(1));
-        break;
-      case 3:
-        found = schemaOf(Lakehouse.find(parts.get(0), parts.get(1)), parts.get(2));
-        break;
-      default:
-        found = null;
+    Lakehouse home = home();
+    String first = parts.get(0);
+    boolean mayBeNew =
+        creating && parts.size() == 1 && home != null && home.hasSchemas() && !first.equalsIgnoreCase(DEFAULT_DATABASE);
+    // A new schema may have the name of a lakehouse.
+    Database found = mayBeNew && !first.contains(Database.SEPARATOR) ? null : Database.find(parts, home);
+    if (found == null && mayBeNew) {
+      found = Database.of(home, first);
     }
-    if (found == null && creating && (parts.size() > 1 || home() != null)) {
+    if (found == null && creating && (parts.size() > 1 || home != null)) {
       throw new IllegalArgumentException(
           "cannot create the schema " + String.join(".", parts) + ": it is not in a lakehouse that has schemas. "
               + "Name one, as in CREATE SCHEMA lakehouse." + parts.get(parts.size() - 1));
     }
     // An unknown name stays in one piece, so that Spark reports it as not found and not as malformed.
-    return found == null ? String.join(".", parts) : unambiguous(found).name;
+    return found == null ? String.join(".", parts) : unambiguous(found, home).name;
   }
 
   /** Spark and Delta parse some folded names again, which must not turn a lakehouse into a schema of its name. */
-  Database unambiguous(Database database) {
-    Lakehouse home = database.schema == null ? home() : null;
-    return home != null && home.findSchema(database.name) != null ? Database.aliasOf(database.lakehouse) : database;
-  }
-
-  private Database onePart(String name, boolean creating) {
-    Lakehouse home = home();
-    if (home != null && home.findSchema(name) != null) {
-      return Database.of(home, name);
-    }
-    if (name.equalsIgnoreCase(DEFAULT_DATABASE)) {
-      return home == null ? null : Database.of(home, null);
-    }
-    if (creating && home != null && home.hasSchemas() && !name.contains(Database.SEPARATOR)) {
-      return Database.of(home, name);
-    }
-    Database found = Database.find(name);
-    return found == null && creating && home != null && home.hasSchemas() ? Database.of(home, name) : found;
-  }
-
-  /** {@code lakehouse.schema}, else {@code workspace.lakehouse}, else a schema that could be created. */
-  private Database twoParts(String first, String second) {
-    Database schema = schemaOf(sibling(first), second);
-    if (schema != null && schema.exists()) {
-      return schema;
-    }
-    Lakehouse elsewhere = Lakehouse.find(first, second);
-    return elsewhere == null ? schema : Database.of(elsewhere, null);
+  private static Database unambiguous(Database database, Lakehouse home) {
+    boolean atRisk = database.schema == null && home != null && home.hasSchemas();
+    Database again = atRisk ? Database.find(Collections.singletonList(database.name), home) : null;
+    return again == null || again.sameFolderAs(database) ? database : Database.aliasOf(database.lakehouse);
   }
 
   /** A lakehouse named without its workspace. The default one may be outside the configured workspace. */
   Lakehouse sibling(String name) {
     Lakehouse home = home();
     return home != null && home.name.equals(name) ? home : Lakehouse.find(null, name);
-  }
-
-  private static Database schemaOf(Lakehouse lakehouse, String schema) {
-    boolean possible = lakehouse != null && (lakehouse.hasSchemas() || schema.equalsIgnoreCase(Database.DBO));
-    return possible ? Database.of(lakehouse, schema) : null;
   }
 }

@@ -88,6 +88,11 @@ pub(super) fn answer(
             daemon.settle()?;
             reply(mirror.find_table(&mirror.lakehouse(&lakehouse, workspace.as_deref())?, schema.as_deref(), &name)?)
         }
+        Request::Namespace { parts, lakehouse, workspace } => {
+            daemon.settle()?;
+            let home = lakehouse.map(|name| mirror.lakehouse(&name, workspace.as_deref())).transpose()?;
+            reply(mirror.namespace(&parts, home.as_ref())?)
+        }
         Request::Locate { table, dropped } => {
             daemon.settle()?;
             reply(mirror.locate_table(&table, dropped)?)

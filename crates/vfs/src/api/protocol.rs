@@ -149,6 +149,12 @@ pub enum Request {
         schema: Option<String>,
         name: String,
     },
+    /// `Option<Namespace>`: what the parts before a table's name mean, with `lakehouse` as the default lakehouse.
+    Namespace {
+        parts: Vec<String>,
+        lakehouse: Option<String>,
+        workspace: Option<String>,
+    },
     /// `Located`. With `dropped`, it may be a table that the sandbox has dropped.
     Locate {
         table: String,
