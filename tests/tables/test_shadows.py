@@ -126,6 +126,23 @@ def test_diff_and_publish_of_what_spark_wrote(lab):
     lab.call("discard_shadow", table="reviewed")
 
 
+def test_the_newer_features_survive_publishing_and_as_of(lab):
+    stamps = "enableInCommitTimestamps" + ("-preview" if lab.profile == "fabric-1.3" else "")
+    features = {stamps: "true", "enableDeletionVectors": "true", "columnMapping.mode": "name"}
+    features |= {"checkpointPolicy": "v2", "checkpointInterval": "1"}
+    properties = ", ".join(f"'delta.{name}' = '{setting}'" for name, setting in features.items())
+    lab.sql(f"CREATE TABLE modern TBLPROPERTIES ({properties}) AS SELECT id FROM range(0, 3, 1, 1)")
+    lab.sql("DELETE FROM modern WHERE id = 0")
+    deleted, created = lab.call("describe_table", table="modern").data["history"]
+    lab.site.lsm("publish", "--write-mode", "writethrough", "--yes", "modern")
+    lab.call("discard_shadow", table="modern")
+    assert rows(lab, "modern") == [[1], [2]]
+    # Both commits' files are younger than either of these times.
+    for commit, count in ((created, 3), (deleted, 2)):
+        then = lab.site.lsm("--json", "describe", "modern", as_of=commit["timestamp"], sandbox="then").stdout
+        assert json.loads(then)["data"]["rows"] == count
+
+
 def test_a_snapshot_is_a_workspace_that_needs_no_credentials(lab, tmp_path):
     fixtures = tmp_path / "fixtures"
     new_table(lab, "sampled", partition_by=["v"])

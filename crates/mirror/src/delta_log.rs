@@ -1,4 +1,4 @@
-//! What the names in a `_delta_log` mean. The mirror never reads a log's contents.
+//! What the names in a `_delta_log` mean. The little that the mirror reads of its contents is in `delta_commit`.
 
 use std::sync::Arc;
 
@@ -34,16 +34,16 @@ pub(crate) fn latest_commit(log: &[Arc<Remote>]) -> Option<u64> {
     log.iter().rev().find_map(|entry| commit_version(&entry.name))
 }
 
-/// The version of the latest checkpoint that has all its parts.
+/// The version of the latest checkpoint that has all its parts. Delta passes over an empty file, and so does this.
 pub(crate) fn latest_checkpoint(log: &[Arc<Remote>]) -> Option<u64> {
     log.iter().enumerate().rev().find_map(|(at, entry)| {
-        let (version, rest) = entry.name.split_once(".checkpoint.")?;
+        let (version, rest) = entry.name.split_once(".checkpoint.").filter(|_| entry.size > 0)?;
         // The parts are `<version>.checkpoint.<part>.<parts>.parquet`.
         let is_whole = match rest.split('.').collect::<Vec<_>>()[..] {
             [_, parts, _] => {
                 let earlier = log[..=at].iter().rev().take_while(|other| other.name.starts_with(version));
                 let suffix = format!(".{parts}.parquet");
-                Ok(earlier.filter(|other| other.name.ends_with(&suffix)).count()) == parts.parse()
+                Ok(earlier.filter(|other| other.size > 0 && other.name.ends_with(&suffix)).count()) == parts.parse()
             }
             _ => true,
         };
@@ -73,10 +73,10 @@ mod tests {
     }
 
     #[test]
-    fn a_checkpoint_that_lacks_a_part_does_not_count() {
-        let part = |version: u64, part: u64| {
-            Arc::new(Remote::folder(&format!("{version:020}.checkpoint.{part:010}.{:010}.parquet", 2)))
-        };
-        assert_eq!(latest_checkpoint(&[part(1, 1), part(1, 2), part(2, 2)]), Some(1));
+    fn a_checkpoint_that_is_empty_or_lacks_a_part_does_not_count() {
+        let file = |name: String, size| Arc::new(Remote { size, ..Remote::folder(&name) });
+        let part = |version: u64, part: u64| file(format!("{version:020}.checkpoint.{part:010}.{:010}.parquet", 2), 1);
+        let empty = file(format!("{:020}.checkpoint.parquet", 3), 0);
+        assert_eq!(latest_checkpoint(&[part(1, 1), part(1, 2), part(2, 2), empty]), Some(1));
     }
 }

@@ -9,6 +9,7 @@ mod cache;
 mod catalog;
 mod change;
 pub mod compute;
+mod delta_commit;
 mod delta_log;
 mod error;
 mod file;

@@ -11,7 +11,7 @@ use crate::overlay::{Beneath, Entry, Slot, Tree};
 use crate::report::{Progress, Published, ShadowState, Synced};
 use crate::shadows::{self, Shadowed};
 use crate::store::{Expect, Remote, Version, find};
-use crate::{DELTA_LOG, ErrorKind, FileRef, LakePath, Mirror, Result, delta_log, sandbox, tasks};
+use crate::{DELTA_LOG, ErrorKind, FileRef, LakePath, Mirror, Result, delta_commit, delta_log, sandbox, tasks};
 
 const RECEIPTS: &str = "published.json";
 const PARALLEL_SENDS: usize = 32;
@@ -179,6 +179,15 @@ impl Mirror {
         if commits.is_empty() {
             return Ok(Verdict::AlreadySent);
         }
+        for commit in table.commits.range(next..).map(|(_, file)| FileRef::of(file.clone())) {
+            for url in delta_commit::added_urls(&self.read(&commit, 0, commit.attributes().size as usize)?) {
+                if self.is_only_here(&url, table)? {
+                    return refused(&format!(
+                        "it is a clone that needs {url}, which OneLake lacks; publish its source first"
+                    ));
+                }
+            }
+        }
         let mut files = Vec::new();
         for (path, slot) in tree.subtree(&table.extent()).into_iter().filter(|(path, _)| !path.starts_with(&log)) {
             let Some(file) = slot.file() else { continue };
@@ -193,6 +202,16 @@ impl Mirror {
             }
         }
         Ok(Verdict::Send(files, commits))
+    }
+
+    /// Whether a file that `table` names by its URL would be missing once the table is published.
+    fn is_only_here(&self, url: &str, table: &Shadowed) -> Result<bool> {
+        match self.path(url) {
+            Ok(path) => Ok(!path.starts_with(&table.extent()) && self.listings.stat(&path)?.value.is_none()),
+            // Storage of another kind is Fabric's to reach.
+            Err(error) if error.kind == ErrorKind::Invalid => Ok(url.starts_with("file:")),
+            Err(error) => Err(error),
+        }
     }
 
     fn judge_edit(&self, path: &LakePath, slot: &Slot, receipts: &Receipts) -> Result<Verdict> {

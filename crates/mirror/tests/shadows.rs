@@ -1,4 +1,4 @@
-//! Pins, how they end, and publishing, on the names in a log alone.
+//! Pins, how they end, and publishing, with no Delta writer.
 
 mod lake;
 
@@ -60,6 +60,40 @@ fn as_of_picks_the_version_or_names_the_table() {
     }
     mirror.end_shadows(false, None).unwrap();
     assert_eq!(versions(&mirror, "t").len(), 6);
+}
+
+#[test]
+fn as_of_goes_by_in_commit_timestamps_from_the_commit_that_has_the_first() {
+    let lake = lake_with_table(2);
+    // These files are of today, as after a copy. One first line is longer than a first read.
+    for version in 3..=8 {
+        let (note, time) = ("x".repeat(if version == 5 { 100_000 } else { 1 }), version * 3_600_000);
+        let info = serde_json::json!({"commitInfo": {"userMetadata": note, "inCommitTimestamp": time}});
+        lake.store(&commit("t", version), &format!("{info}\n{{}}"));
+    }
+    let mirror = lake.open(SESSION);
+    for time in 0..=9 {
+        mirror.end_shadows(false, Some(hour(time).into())).unwrap();
+        assert_eq!(versions(&mirror, "t"), Vec::from_iter(0..=time.min(8)));
+    }
+}
+
+#[test]
+fn a_clone_is_published_only_once_onelake_has_its_files() {
+    let lake = Lake::new();
+    let (mirror, publisher) = (lake.open(SESSION), lake.publisher());
+    let refusals = |table: &str| publisher.publish(&lake.sandbox(), &[table.into()], false).unwrap().refused;
+    put(&mirror, "Tables/source/a b.parquet", "rows");
+    put(&mirror, &commit("source", 0), r#"{"add": {"path": "a%20b.parquet"}}"#);
+    let url = mirror.path("Tables/source").unwrap().url();
+    put(&mirror, &commit("clone", 0), &format!(r#"{{"add": {{"path": "{url}/a%20b.parquet"}}}}"#));
+    let vector = r#"{"storageType": "p", "pathOrInlineDv": "file:/tmp/v.bin"}"#;
+    put(&mirror, &commit("local", 0), &format!(r#"{{"add": {{"path": "a", "deletionVector": {vector}}}}}"#));
+
+    assert!(refusals("clone")[0].contains("source/a b.parquet"));
+    assert!(refusals("local")[0].contains("file:/tmp/v.bin"));
+    assert!(refusals("source").is_empty() && refusals("clone").is_empty());
+    assert!(lake.upstream(&commit("clone", 0)).exists());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Pinning: freezing a table's `_delta_log`, so that local commits continue from one version.
 
+mod as_of;
 mod lifetime;
 mod survey;
 
@@ -16,7 +17,7 @@ pub(crate) use survey::{Shadowed, edited, shadowed};
 use crate::file::Held;
 use crate::overlay::{Beneath, Dir, Entry, Lower, Pin, Slot, Snapshot};
 use crate::report::Shadow;
-use crate::store::{Entries, Remote};
+use crate::store::Remote;
 use crate::{DELTA_LOG, Error, ErrorKind, LakePath, Mirror, Node, Purpose, Result, delta_log, tasks};
 
 /// Where a catalog, and not the log, says which commits count.
@@ -96,7 +97,7 @@ impl Mirror {
         }
         let as_of = self.as_of();
         let version = match as_of {
-            Some(time) => Some(version_at(&snapshot.entries(""), time).map_err(|why| too_short(&name(), time, &why))?),
+            Some(time) => Some(self.version_at(&snapshot, time, name)?),
             None => delta_log::latest_commit(&snapshot.entries("")),
         };
         let dir = Dir {
@@ -183,31 +184,4 @@ fn log_at(log: &Snapshot, version: Option<u64>) -> Snapshot {
     let mut pinned = log.clone();
     pinned.dirs.insert(String::new(), log.entries("").iter().filter(belongs).cloned().collect());
     pinned
-}
-
-/// The last version committed by `time`, if the log still holds all that is needed to read it.
-fn version_at(log: &Entries, time: DateTime<Utc>) -> Result<u64, String> {
-    let commits = log
-        .iter()
-        .filter_map(|entry| Some((delta_log::commit_version(&entry.name)?, DateTime::<Utc>::from(entry.modified))));
-    let Some((version, _)) = commits.clone().take_while(|(_, at)| *at <= time).last() else {
-        return Err(commits
-            .clone()
-            .next()
-            .map_or("it has no commit".into(), |(_, at)| format!("its history begins at {at}")));
-    };
-    let known: Vec<_> =
-        log.iter().filter(|entry| delta_log::version_of(&entry.name) <= Some(version)).cloned().collect();
-    let first = delta_log::latest_checkpoint(&known).map_or(0, |checkpoint| checkpoint + 1);
-    let present = commits.filter(|(own, _)| (first..=version).contains(own)).count() as u64;
-    if present == version + 1 - first {
-        Ok(version)
-    } else {
-        Err(format!("the commits that version {version} builds on were cleaned up"))
-    }
-}
-
-fn too_short(table: &str, time: DateTime<Utc>, why: &str) -> Error {
-    ErrorKind::Invalid
-        .because(format!("the history of {table} does not reach back to {time}: {why}; choose a later as_of"))
 }

@@ -1,4 +1,4 @@
-//! A folder workspace with one lakehouse, and mirrors of it. Commits here hold any text, since the mirror reads none.
+//! A folder workspace with one lakehouse, and mirrors of it. Commits here may hold any text.
 
 #![allow(dead_code, clippy::unwrap_used, reason = "each test file uses a part of this")]
 
