@@ -33,7 +33,7 @@ LIBRARIES = {
         assert list(pd.read_csv(f"{root}/Files/raw/countries.csv", **given).code) == ["FI", "UK"]
         if root.startswith("/"):
             notebookutils.fs.mkdirs(out)
-        for kind in ("csv", "parquet", "excel"):
+        for kind in ("csv", "parquet", "orc", "excel"):
             file = f"{out}/f.{kind.replace('excel', 'xlsx')}"
             getattr(frame, f"to_{kind}")(file, index=False, **given)
             assert getattr(pd, f"read_{kind}")(file).equals(frame)
@@ -46,7 +46,8 @@ LIBRARIES = {
         assert pq.read_table(f"{out}/f.parquet").num_rows == pq.ParquetFile(f"{out}/f.parquet").metadata.num_rows == 2
     """,
     "deltalake": """
-        from deltalake import DeltaTable, write_deltalake
+        from deltalake import DeltaTable
+        from deltalake.writer import write_deltalake
         assert DeltaTable(f"{root}/Tables/customers", storage_options=options).to_pyarrow_table().num_rows == 3
         for _ in range(2):
             write_deltalake(f"{out}/t", frame, mode="append", storage_options=options)
@@ -56,7 +57,7 @@ LIBRARIES = {
     "polars": """
         import polars as pl
         assert pl.read_delta(f"{root}/Tables/customers", storage_options=options).height == 3
-        assert pl.scan_csv(f"{root}/Files/raw/*.csv", storage_options=options).collect().height == 2
+        assert pl.io.scan_csv(f"{root}/Files/raw/*.csv", storage_options=options).collect().height == 2
         pl.DataFrame({"a": [1]}).write_parquet(f"{out}/f.parquet")
         pl.DataFrame({"a": [1]}).write_delta(f"{out}/t", storage_options=options)
         pl.LazyFrame({"a": [1], "p": ["x"]}).sink_parquet(pl.PartitionBy(f"{out}/parts", key="p"), mkdir=True)

@@ -7,7 +7,6 @@ place of its URL, and lose their credentials.
 from __future__ import annotations
 
 import importlib
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +20,7 @@ _PYARROW_READERS = {
     "pyarrow.dataset": ("dataset",),
     "pyarrow.csv": ("read_csv", "open_csv"),
     "pyarrow.json": ("read_json",),
+    "pyarrow.orc": ("read_table",),
     "pyarrow.feather": ("read_table", "read_feather"),
 }
 # The position of the path in each.
@@ -45,8 +45,7 @@ def _fsspec(fsspec: Any) -> None:
         return type(lake_filesystem()) if protocol in _SCHEMES else original(protocol)
 
     # Not registered, since adlfs may register itself later, and the hook must end with its `with` block.
-    for module in (fsspec, fsspec.core, sys.modules["fsspec.registry"]):
-        around(module, "get_filesystem_class", class_for)
+    around(fsspec, "get_filesystem_class", class_for)
     around(fsspec.core, "_un_chain", lambda original, path, *rest: original(_as_abfss(path), *rest))
 
 
@@ -74,6 +73,7 @@ def _pandas(pandas: Any) -> None:
 
     around(pandas.io.common, "_get_filepath_or_buffer", buffer_for)
     around(importlib.import_module("pandas.io.parquet"), "_get_path_or_handle", parquet_source)
+    localize(pandas, "read_orc")
 
 
 def _pyarrow(module: Any) -> None:
@@ -100,7 +100,6 @@ def _deltalake(deltalake: Any) -> None:
     localize(deltalake.DeltaTable, "create", 1, write=True)
     for name in ("write_deltalake", "convert_to_deltalake"):
         localize(deltalake, name, write=True)
-        setattr(deltalake.writer, name, getattr(deltalake, name))
 
 
 def _polars(polars: Any) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from . import lake
@@ -40,6 +42,12 @@ def around(owner: Any, name: str, advice: Callable[..., Any], always: bool = Fal
         return advice(original, *args, **kwargs) if always or lake.active else original(*args, **kwargs)
 
     setattr(owner, name, type(held)(hooked) if isinstance(held, classmethod | staticmethod) else hooked)
+    if isinstance(owner, ModuleType):
+        # It can also be imported from the package's other modules.
+        package = owner.__name__.partition(".")[0]
+        for known_as, module in list(sys.modules.items()):
+            if known_as.partition(".")[0] == package and getattr(module, "__dict__", {}).get(name) is original:
+                setattr(module, name, hooked)
 
 
 def localize(owner: Any, name: str, position: int = 0, write: bool = False) -> None:

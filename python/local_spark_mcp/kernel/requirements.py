@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import subprocess
 import sys
 from collections.abc import Iterator
 from importlib import metadata
@@ -45,6 +46,9 @@ def stand_in_for_programs() -> None:
 
 
 def main() -> None:
+    if not {"install", "uninstall", "list", "freeze", "show"}.intersection(sys.argv):
+        # It changes nothing, so the real one may answer, if there is one. -E hides the stand-in.
+        sys.exit(subprocess.call([sys.executable, "-E", "-P", "-m", "pip", *sys.argv[1:]]))
     try:
         answer("pip", shlex.join(sys.argv[1:]))
     except (MissingRequirement, Unsupported, OSError) as error:
