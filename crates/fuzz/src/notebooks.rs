@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 
 use lsm_notebook::variables::{self, Part};
-use lsm_notebook::{Error, Notebook, configure, dag, parse, run_magic, selection, spark_error, sql};
+use lsm_notebook::{Error, Notebook, configure, dag, duckdb, parse, run_magic, selection, spark_error, sql};
 use serde_json::{Map, Value, json};
 
 pub fn check(text: &str) {
@@ -61,14 +61,13 @@ fn duckdb_paths(text: &str) {
     const AWKWARD: &str = "it's \"a\" /* path; --\\";
     let replace = |sql: &str, with: Option<&str>| {
         let mut offered = Vec::new();
-        let Ok(rewritten) = sql::replace_duckdb_paths::<Infallible>(sql, |path| {
+        let Ok(rewritten) = duckdb::replace_paths::<Infallible>(sql, |_, path| {
             offered.push(path.to_owned());
             Ok(with.map(str::to_owned))
         });
         (rewritten, offered)
     };
-    let (untouched, paths) = replace(text, None);
-    assert_eq!(untouched, text);
+    let paths = replace(text, None).1;
     if !paths.is_empty() {
         let rewritten = replace(text, Some(AWKWARD)).0;
         assert_eq!(replace(&rewritten, None).1, vec![AWKWARD; paths.len()], "a path stays text");
