@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 from deltalake import DeltaTable
+from pyarrow import parquet
 
 from tests.support.emulator import item_id, workspace_id
 from tests.support.processes import processes_of
@@ -54,6 +55,27 @@ def test_rows_are_unknown_without_statistics(server):
     commit.write_text("\n".join(map(json.dumps, actions)))
     described = server.call("describe_table", table="bare")
     assert described.data["rows"] is None and "unknown" in described.text
+
+
+def test_a_cleaned_log_with_a_checkpoint_in_parts_and_a_compaction(site):
+    folder = site.sales / "Tables/aged"
+    stats = {"delta.checkpoint.writeStatsAsJson": "false", "delta.checkpoint.writeStatsAsStruct": "true"}
+    for version in range(5):
+        append(folder, [version, "v"], configuration=stats)
+        os.utime(commit_file(folder, version), (datetime(2026, 5, 1 + version, tzinfo=UTC).timestamp(),) * 2)
+        if version == 1:
+            DeltaTable(folder).create_checkpoint()
+    DeltaTable(folder).compact_logs(2, 4)
+    whole = commit_file(folder, 1).with_suffix(".checkpoint.parquet")
+    actions = parquet.read_table(whole)
+    for number, part in enumerate((actions[:2], actions[2:]), 1):
+        parquet.write_table(part, whole.with_suffix(f".{number:010}.{2:010}.parquet"))
+    for gone in (whole, whole.with_name("_last_checkpoint"), commit_file(folder, 0)):
+        gone.unlink()
+
+    for day in (2, 4, 9):
+        then = site.lsm("--json", "describe", "aged", as_of=f"2026-05-0{day}T12:00:00Z").stdout
+        assert json.loads(then)["data"]["rows"] == min(day, 5)
 
 
 def test_describing_names_the_cause_of_a_failure(server):

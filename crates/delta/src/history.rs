@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::RangeInclusive;
-use std::{panic, thread};
 
 use chrono::{DateTime, Utc};
-use lsm_mirror::{DELTA_LOG, Error, Optional, Result};
+use lsm_mirror::{DELTA_LOG, Error, Optional, Result, parallel_map};
 use lsm_vfs::api::{Client, Entry, Handle, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,18 +40,8 @@ pub fn commits(client: &Client, table_url: &str, versions: RangeInclusive<u64>) 
     let version = |entry: &Entry| entry.name.strip_suffix(".json")?.parse().ok().filter(|v| versions.contains(v));
     let files: Vec<_> = entries.iter().filter_map(|entry| Some((version(entry)?, entry))).collect();
 
-    let mut commits = Vec::new();
-    for batch in files.chunks(READS_AT_ONCE.get()) {
-        thread::scope(|scope| {
-            let log = &log;
-            let start = |&(version, entry)| scope.spawn(move || read(client, log, version, entry).optional());
-            for reader in batch.iter().map(start).collect::<Vec<_>>() {
-                commits.extend(reader.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?);
-            }
-            Ok::<_, Error>(())
-        })?;
-    }
-    Ok(commits)
+    let read = |&(version, entry): &_| read(client, &log, version, entry).optional().transpose();
+    parallel_map(&files, READS_AT_ONCE.get(), read).into_iter().flatten().collect()
 }
 
 fn read(client: &Client, log: &str, version: u64, entry: &Entry) -> Result<Commit> {

@@ -3,6 +3,7 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
+use delta_kernel::scan::StatsOptions;
 use delta_kernel::scan::state::ScanFile;
 use delta_kernel::{KernelError, Snapshot, SnapshotRef};
 use delta_kernel_default_engine::DefaultEngine;
@@ -47,7 +48,10 @@ impl Log {
 
     pub fn totals(&self, snapshot: &SnapshotRef) -> Result<Totals> {
         let count = || {
-            let scan = snapshot.clone().scan_builder().without_row_transforms().build()?;
+            // Such a table's checkpoints hold statistics only as columns, which the kernel reads only when asked.
+            let as_json = snapshot.table_properties().checkpoint_write_stats_as_json != Some(false);
+            let stats = if as_json { StatsOptions::json_only() } else { StatsOptions::all() };
+            let scan = snapshot.clone().scan_builder().with_stats(stats).without_row_transforms().build()?;
             let mut totals = Totals { rows: Some(0), files: 0, bytes: 0 };
             for batch in scan.scan_metadata(&self.engine)? {
                 totals = batch?.visit_scan_files(totals, Totals::add)?;

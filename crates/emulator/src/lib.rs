@@ -100,11 +100,6 @@ impl Emulator {
         self.world.options().token.clone()
     }
 
-    /// A token for one scope that expires after `token_lifetime_s`, as the Entra route gives out.
-    pub fn issue_token(&self, scope: &str) -> String {
-        sign_in::issue(&self.world, scope)
-    }
-
     pub fn options(&self) -> Options {
         Options::clone(&self.world.options())
     }

@@ -29,12 +29,6 @@ pub struct Stats {
     pub tokens_refused: u64,
 }
 
-impl Stats {
-    pub fn count(&self, operation: Operation) -> u64 {
-        self.operations.get(&operation).copied().unwrap_or(0)
-    }
-}
-
 #[derive(Clone, Debug, Serialize)]
 pub struct Change {
     pub operation: Operation,

@@ -15,7 +15,7 @@ use crate::world::World;
 #[derive(Default)]
 pub struct Tokens(Mutex<HashMap<String, (String, Instant)>>);
 
-pub fn issue(world: &World, scope: &str) -> String {
+fn issue(world: &World, scope: &str) -> String {
     let token = format!("issued-{}", uuid::Uuid::new_v4().simple());
     let expiry = Instant::now() + Duration::from_secs(world.options().token_lifetime_s);
     world.tokens.0.lock().insert(token.clone(), (scope.into(), expiry));
