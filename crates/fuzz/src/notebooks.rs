@@ -58,20 +58,16 @@ fn statements(text: &str) {
 }
 
 fn duckdb_paths(text: &str) {
-    const AWKWARD: &str = "it's \"a\" /* path; --\\";
-    let replace = |sql: &str, with: Option<&str>| {
+    let replace = |sql: &str| {
         let mut offered = Vec::new();
         let Ok(rewritten) = duckdb::replace_paths::<Infallible>(sql, |_, path| {
             offered.push(path.to_owned());
-            Ok(with.map(str::to_owned))
+            Ok(Some(text.to_owned()))
         });
         (rewritten, offered)
     };
-    let paths = replace(text, None).1;
-    if !paths.is_empty() {
-        let rewritten = replace(text, Some(AWKWARD)).0;
-        assert_eq!(replace(&rewritten, None).1, vec![AWKWARD; paths.len()], "a path stays text");
-    }
+    replace(text);
+    assert_eq!(replace(&replace("from read_csv('a'); select 'b'").0).1, [text], "a path stays text");
 }
 
 fn magics(text: &str) {

@@ -164,7 +164,7 @@ impl Mirror {
                 };
                 Location::Lake(LakePath::volume(workspace, &id)?)
             }
-            (Location::Account(host), _) => Location::Lake(LakePath::volume(host, name)?),
+            (Location::Account(host), _) => Location::Lake(container(host, name)?),
             (Location::Lake(path), _) => Location::Lake(path.join(name)?),
         })
     }
@@ -183,7 +183,7 @@ impl Mirror {
         };
         let host = host.trim_end_matches(":443").to_ascii_lowercase();
         if let Some(account) = account(&host) {
-            return Ok(Location::Lake(LakePath::volume(&account, &filesystem)?.join_all(&path)?));
+            return Ok(Location::Lake(container(&account, &filesystem)?.join_all(&path)?));
         }
         if ![".fabric.microsoft.com", ".pbidedicated.windows.net"].iter().any(|domain| host.ends_with(domain)) {
             return Err(foreign(&format!("{scheme}://{host}")));
@@ -208,6 +208,15 @@ fn account(host: &str) -> Option<String> {
         .then(|| format!("{name}{ACCOUNT_DOMAIN}"))
 }
 
+/// Azure allows no other characters, and a name with `%` or `@` would be another one when read back from its URL.
+fn container(account: &str, name: &str) -> Result<LakePath> {
+    if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-$".contains(&byte)) {
+        return Err(ErrorKind::NotFound
+            .because(format!("{account} has no container {name:?}; those have only letters, digits and `-`")));
+    }
+    LakePath::volume(account, name)
+}
+
 fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
@@ -216,4 +225,16 @@ fn foreign(text: &str) -> Error {
     ErrorKind::Invalid.because(format!(
         "{text} is not in a lakehouse; use Files/…, Tables/…, /lakehouse/… or an abfss:// URL of OneLake or ADLS Gen2"
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_has_no_name_that_its_url_would_change() {
+        let named = |name| container("a.dfs.core.windows.net", name);
+        assert!(named("raw-1").is_ok() && named("$logs").is_ok());
+        assert!(named("a%41").is_err() && named("").is_err());
+    }
 }
