@@ -55,6 +55,7 @@ class Cluster:
         self.spark_home = Path(home).parent
         self.env = {"PATH": f"{python.parent}:{os.environ['PATH']}", "SPARK_HOME": str(self.spark_home)}
         options = f"{QUICK_JVM} -Dspark.authenticate=true -Dspark.authenticate.secret={CLUSTER_SECRET}"
+        options += " -Dspark.master.rest.enabled=false"
         self.env |= {"SPARK_DAEMON_JAVA_OPTS": options, "SPARK_SCALA_VERSION": "any", "HOME": str(folder)}
         self.env |= {name: os.environ[name] for name in ["JAVA_HOME"] if name in os.environ}
         folder.mkdir()
