@@ -13,7 +13,7 @@ use super::terminal::Watch;
 use super::turn::Turn;
 use crate::ops::{Effect, Operation, Spec};
 use crate::outcome::{Error, Outcome, Result};
-use crate::session::host::{Remote, TICK};
+use crate::session::host::Remote;
 use crate::session::{Mirror, Session};
 
 #[derive(Clone)]
@@ -132,14 +132,7 @@ impl Venue {
             }
             Self::Local(session, _) => {
                 let call = session.submit(const { &T::SPEC }, json!(operation), approved);
-                loop {
-                    if let Some(outcome) = session.calls.wait(&call, TICK) {
-                        return Ok(session.deliver(outcome.clone()));
-                    }
-                    if !watch.show(session.progress(&call)) {
-                        session.calls.interrupt(&call);
-                    }
-                }
+                Ok(session.follow(&call, |progress| watch.show(progress)))
             }
         }
     }

@@ -94,18 +94,10 @@ fn serve(session: &Arc<Session>, guest: &Channel, stop: Option<CancellationToken
         (Order::Stop, None) => Error::invalid("this session is an MCP server's, and ends with its client").into(),
         (Order::Run { name, arguments, approved }, _) => match ops::find(&name) {
             None => Error::invalid(format!("the running session has no operation {name}; restart it")).into(),
-            Some(spec) => {
-                let call = session.submit(spec, arguments, approved);
-                loop {
-                    if let Some(outcome) = session.calls.wait(&call, TICK) {
-                        break session.deliver(outcome.clone());
-                    }
-                    let reported = guest.send(json!(Report::Progress(session.progress(&call))));
-                    if !matches!(reported.and_then(|()| guest.receive(Duration::from_millis(1))), Ok(None)) {
-                        session.calls.interrupt(&call);
-                    }
-                }
-            }
+            Some(spec) => session.follow(&session.submit(spec, arguments, approved), |progress| {
+                let reported = guest.send(json!(Report::Progress(progress)));
+                matches!(reported.and_then(|()| guest.receive(Duration::from_millis(1))), Ok(None))
+            }),
         },
     };
     guest.send(json!(Report::Done(outcome)))

@@ -146,6 +146,18 @@ impl Session {
         call
     }
 
+    /// Waits for a call's outcome. `watch` sees its progress, and returns whether to go on.
+    pub fn follow(&self, call: &Call, watch: impl Fn(Progress) -> bool) -> Outcome {
+        loop {
+            if let Some(outcome) = self.calls.wait(call, host::TICK) {
+                return self.deliver(outcome.clone());
+            }
+            if !watch(self.progress(call)) {
+                self.calls.interrupt(call);
+            }
+        }
+    }
+
     /// Adds the notices that have gathered. Done on delivery, so that none is lost with a result that nobody reads.
     pub fn deliver(&self, mut outcome: Outcome) -> Outcome {
         let own_daemon = self
