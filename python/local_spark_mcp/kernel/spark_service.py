@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -17,12 +15,10 @@ from local_spark_mcp.daemon import Daemon
 from local_spark_mcp.hooks.imports import when_imported
 
 from . import scope
+from .pyspark_hooks import STARTER, forget_jvm, start_on_first_use
 from .scope import Context, Json, Scope
 
 DEFAULT_CONTEXT = "default"
-# PySpark looks at one of these before anything that needs the JVM, even `F.col`.
-_JVM_ATTRIBUTES = ("_active_spark_context", "_gateway", "_jvm")
-_STARTER = "spark-start"
 # Short enough that a stop is noticed at once on a thread that signals do not reach.
 _POLL_SECONDS = 0.1
 # A JVM thread ends within milliseconds of its interrupt, unless it is planning a query.
@@ -70,7 +66,7 @@ class SparkService:
         self._daemon, self._notify = daemon, notify
         self._start: Future[spark.Engine] | None = None
         self._lock = threading.RLock()
-        when_imported("pyspark.sql", _start_on_first_use)
+        when_imported("pyspark.sql", start_on_first_use)
 
     @property
     def starting(self) -> bool:
@@ -96,7 +92,7 @@ class SparkService:
         with self._lock:
             if self._start is None or (self._start.done() and self._start.exception()):
                 self._start = Future()
-                threading.Thread(target=self._run_start, args=[self._start], name=_STARTER, daemon=True).start()
+                threading.Thread(target=self._run_start, args=[self._start], name=STARTER, daemon=True).start()
             started = self._start
         while not wait([started], _POLL_SECONDS).done:
             pass
@@ -113,7 +109,7 @@ class SparkService:
             started.set_result(self.engine)
         except BaseException as error:
             with suppress(ImportError):
-                _forget_jvm()
+                forget_jvm()
             started.set_exception(error)
 
     def session(self, context: Context) -> Any:
@@ -247,68 +243,4 @@ class SparkService:
             context._gateway.close()
             self.engine.stop()
             self.engine = None
-            _forget_jvm()
-
-
-class _JvmOnDemand:
-    """A class attribute of `SparkContext`. Reading it starts Spark, which puts the real value in its place."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __get__(self, _instance: object, owner: type) -> Any:
-        running = scope.find()
-        if running is None or threading.current_thread().name == _STARTER:
-            return None
-        running.kernel.spark.session(running.context)
-        return getattr(owner, self._name)
-
-
-def _forget_jvm() -> None:
-    from pyspark import SparkContext
-    from pyspark.sql import SparkSession
-
-    SparkSession._instantiatedSession = SparkSession._activeSession = None
-    for name in _JVM_ATTRIBUTES:
-        setattr(SparkContext, name, _JvmOnDemand(name))
-
-
-def _start_on_first_use(sql: Any) -> None:
-    from pyspark import SparkContext
-
-    if vars(SparkContext)["_gateway"] is None:
-        _forget_jvm()
-    builder, get_or_create = sql.SparkSession.Builder, sql.SparkSession.Builder.getOrCreate
-
-    @functools.wraps(get_or_create)
-    def running_session(self: Any) -> Any:
-        if running := scope.find():
-            running.kernel.spark.session(running.context)
-            # The session exists, so these would change nothing but what `spark.conf` reports.
-            for key in ("spark.master", "spark.remote"):
-                self._options.pop(key, None)
-        return get_or_create(self)
-
-    builder.getOrCreate = running_session
-    owners: list[Any] = [sql.SparkSession, SparkContext]
-    for owner in owners:
-        owner.stop = _unless_shared(owner.stop)
-    # These repeat on stderr, with a whole stack, what the exception says.
-    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
-        with suppress(ImportError):
-            importlib.import_module("pyspark.logger").PySparkLogger.getLogger(name).disabled = True
-    # py4j logs each closed connection, and each interrupt with its stack.
-    logging.getLogger("py4j").setLevel(logging.CRITICAL)
-    logging.getLogger().addFilter(lambda record: "py4j" not in record.pathname)
-
-
-def _unless_shared(stop: Callable[[Any], None]) -> Callable[[Any], None]:
-    @functools.wraps(stop)
-    def keep_running(self: Any) -> None:
-        running = scope.find()
-        if running and running.kernel.spark.engine:
-            running.kernel.output.notify("stop() left Spark running for the next cell; reset_runtime ends it")
-        else:
-            stop(self)
-
-    return keep_running
+            forget_jvm()

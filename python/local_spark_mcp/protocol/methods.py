@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from local_spark_mcp import healthcheck, spark
@@ -197,20 +198,9 @@ class Methods:
             )
         return result
 
-    def run_notebook(
-        self,
-        path: str,
-        cells: str | None = None,
-        stop_on_error: bool = True,
-        default_lakehouse: str | None = None,
-        parameters: Json | None = None,
-        isolated: bool = False,
-        context: str | None = None,
-        ipynb: bool = False,
-    ) -> Json:
-        return notebooks.run(
-            self.kernel, path, cells, stop_on_error, default_lakehouse, parameters, isolated, context, ipynb
-        )
+    @property
+    def run_notebook(self) -> Callable[..., Json]:
+        return partial(notebooks.run, self.kernel)
 
     def create_context(
         self, id: str, default_lakehouse: str | None = None, default_schema: str | None = None, name: str | None = None
