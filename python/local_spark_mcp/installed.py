@@ -16,8 +16,7 @@ def version(distribution: str) -> str | None:
 def profile() -> str | None:
     """The one whose Spark is installed. Needs no Java."""
     major = (version("pyspark") or "").partition(".")[0]
-    profiles = json.loads(_native.runtime("profiles", "{}"))
-    return next((each["name"] for each in profiles if each["pyspark"].partition(".")[0] == major), None)
+    return next((each["name"] for each in _native.profiles() if each["pyspark"].partition(".")[0] == major), None)
 
 
 def uvx_arguments() -> list[str]:

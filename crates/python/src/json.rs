@@ -16,6 +16,7 @@ impl<'py, T: DeserializeOwned> FromPyObject<'_, 'py> for Json<T> {
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let py = object.py();
         let options = [("ensure_ascii", false), ("allow_nan", false)].into_py_dict(py)?;
+        options.set_item("default", py.import("os")?.getattr("fspath")?)?;
         let text = py.import("json")?.call_method("dumps", (object,), Some(&options))?;
         // Lossy, because a Python string may hold a lone surrogate.
         serde_json::from_str(&text.cast::<PyString>()?.to_string_lossy()).map(Self).map_err(invalid)

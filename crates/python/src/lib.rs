@@ -8,17 +8,9 @@ mod commands;
 mod daemon;
 mod json;
 mod notebook;
+mod runtime;
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-
-/// Forwards a JSON call to the crate that finds Java and prepares Spark's jars.
-#[pyfunction]
-fn runtime(py: Python<'_>, name: &str, params: &str) -> PyResult<String> {
-    let params = serde_json::from_str(params).map_err(|error| PyValueError::new_err(error.to_string()))?;
-    let result = py.detach(|| lsm_runtime::call(name, params).map_err(|error| error.to_string()));
-    result.map(|value| value.to_string()).map_err(PyRuntimeError::new_err)
-}
 
 /// Rows as the aligned text that the MCP server shows.
 #[pyfunction]
@@ -43,7 +35,9 @@ mod _native {
         select_cells, spark_cause, split_sql, split_variable, suggest_tables,
     };
     #[pymodule_export]
-    use super::{render_table, runtime};
+    use super::render_table;
+    #[pymodule_export]
+    use super::runtime::{SetupError, check_runtime, make_archive, prepare_runtime, profiles};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

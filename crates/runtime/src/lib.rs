@@ -15,7 +15,8 @@ mod repository;
 
 use std::path::Path;
 
-use serde_json::{Value, from_value, to_value};
+pub use archive::{Recipe, make as make_archive};
+pub use launch::{Checked, Environment, Launch, Request, check, prepare};
 
 /// Why the runtime cannot be made ready. Each message says what to do.
 #[derive(Debug, thiserror::Error)]
@@ -35,10 +36,6 @@ pub enum Error {
     Tool { task: String, output: String },
     #[error("cannot use {path}: {source}")]
     File { path: String, source: std::io::Error },
-    #[error("unknown runtime call `{0}`")]
-    UnknownCall(String),
-    #[error("bad parameters for a runtime call: {0}")]
-    Parameters(#[from] serde_json::Error),
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -46,15 +43,4 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 /// For `map_err`: names the file that an I/O error is about.
 fn at<E: Into<std::io::Error>>(path: &Path) -> impl FnOnce(E) -> Error {
     move |error| Error::File { path: path.display().to_string(), source: error.into() }
-}
-
-/// The entry point for the Python package: runs the call `name` with JSON parameters.
-pub fn call(name: &str, params: Value) -> Result<Value, Error> {
-    Ok(match name {
-        "profiles" => to_value(profile::PROFILES)?,
-        "check" => to_value(launch::check(&from_value(params)?)?)?,
-        "prepare" => to_value(launch::prepare(&from_value(params)?)?)?,
-        "archive" => to_value(archive::make(&from_value(params)?)?)?,
-        _ => return Err(Error::UnknownCall(name.to_owned())),
-    })
 }

@@ -1,7 +1,8 @@
 """Real Spark and Delta over the daemon's lakehouse. Importing this imports no part of PySpark."""
 
-from .engine import Engine, start
-from .runtime import SetupError, SparkOptions, check, manifest, warm
-from .tables import row_diff, snapshot
+from local_spark_mcp._native import SetupError
 
-__all__ = ["Engine", "SetupError", "SparkOptions", "check", "manifest", "row_diff", "snapshot", "start", "warm"]
+from .engine import Engine, start
+from .runtime import SparkOptions, check, manifest, warm
+
+__all__ = ["Engine", "SetupError", "SparkOptions", "check", "manifest", "start", "warm"]

@@ -14,8 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from local_spark_mcp._native import SetupError, make_archive
+
 from . import runtime
-from .runtime import SetupError, SparkOptions
+from .runtime import SparkOptions
 
 MAIN_CLASS = "org.apache.spark.api.python.PythonGatewayServer"
 # These would point Spark at another installation, or its Python at a server.
@@ -113,7 +115,7 @@ class Jvm:
 
     def _make_archive(self) -> None:
         try:
-            runtime.call("archive", **self.launch["archive_recipe"])
+            make_archive(self.launch["archive_recipe"])
         except SetupError as error:
             # Without an archive Spark starts more slowly, and the next session tries again.
             with suppress(OSError), self.log_file.open("a") as log:

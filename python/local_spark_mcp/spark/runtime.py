@@ -1,6 +1,5 @@
 """Asks the Rust runtime which profile and Java to use, and has it make the jars ready."""
 
-import json
 import platform
 import tempfile
 import threading
@@ -13,10 +12,6 @@ from local_spark_mcp import _native, installed
 
 # Held while jars are fetched and compiled, which takes long enough to be seen only at the first start.
 preparing = threading.Lock()
-
-
-class SetupError(RuntimeError):
-    """Spark cannot start. The message says why, and what to do."""
 
 
 @dataclass
@@ -36,21 +31,14 @@ class SparkOptions:
     log_file: str | Path | None = None
 
 
-def call(name: str, **params: Any) -> Any:
-    try:
-        return json.loads(_native.runtime(name, json.dumps(params, default=str)))
-    except RuntimeError as error:
-        raise SetupError(str(error)) from None
-
-
 def manifest() -> dict[str, Any]:
     """The content of `profiles.json`."""
-    return {"schema": 1, "profiles": {profile["name"]: profile for profile in call("profiles")}}
+    return {"schema": 1, "profiles": {profile["name"]: profile for profile in _native.profiles()}}
 
 
 def check(options: SparkOptions) -> dict[str, Any]:
     """Chooses the profile and the Java. Needs neither a JVM nor the network."""
-    return dict(call("check", **_environment(options)))
+    return _native.check_runtime(_environment(options))
 
 
 def warm(options: SparkOptions, archive: bool = True) -> dict[str, Any]:
@@ -58,16 +46,15 @@ def warm(options: SparkOptions, archive: bool = True) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         launch = prepare(options, Path(scratch))
     if archive and launch["archive_recipe"]:
-        call("archive", **launch["archive_recipe"])
+        _native.make_archive(launch["archive_recipe"])
     return {key: launch[key] for key in ("profile", "java_home", "warnings", "ivy_dir", "user_jars", "class_path")}
 
 
 def prepare(options: SparkOptions, scratch: Path) -> dict[str, Any]:
     """How to start the JVM and Spark. `scratch` is a private folder that lasts as long as they do."""
     pyspark = util.find_spec("pyspark")
-    launch = call(
-        "prepare",
-        **_environment(options),
+    request = dict(
+        _environment(options),
         spark_home=Path(pyspark.origin).parent if pyspark and pyspark.origin else "",
         state_root=Path(options.state_root).expanduser(),
         scratch=scratch,
@@ -78,7 +65,7 @@ def prepare(options: SparkOptions, scratch: Path) -> dict[str, Any]:
         extra_jars=options.extra_jars,
         extra_packages=options.extra_packages,
     )
-    return dict(launch)
+    return _native.prepare_runtime(request)
 
 
 def _environment(options: SparkOptions) -> dict[str, Any]:
