@@ -33,10 +33,12 @@ LIBRARIES = {
         assert list(pd.read_csv(f"{root}/Files/raw/countries.csv", **given).code) == ["FI", "UK"]
         if root.startswith("/"):
             notebookutils.fs.mkdirs(out)
-        for kind in ("csv", "parquet", "orc", "excel"):
+        for kind in ("csv", "parquet", "excel"):
             file = f"{out}/f.{kind.replace('excel', 'xlsx')}"
             getattr(frame, f"to_{kind}")(file, index=False, **given)
             assert getattr(pd, f"read_{kind}")(file).equals(frame)
+        frame.to_orc(f"{out}/f.orc")
+        assert pd.read_orc(f"{out}/f.orc").equals(frame)
         frame.to_parquet(f"{out}/parts", partition_cols=["p"])
         assert sorted(pd.read_parquet(f"{out}/parts").a) == [1, 2]
     """,
@@ -51,6 +53,8 @@ LIBRARIES = {
         assert DeltaTable(f"{root}/Tables/customers", storage_options=options).to_pyarrow_table().num_rows == 3
         for _ in range(2):
             write_deltalake(f"{out}/t", frame, mode="append", storage_options=options)
+        from deltalake.fs import DeltaStorageHandler
+        assert DeltaStorageHandler(f"{out}/t", options).get_file_info([f"_delta_log/{1:020}.json"])[0].size
         DeltaTable(table_uri=f"{out}/t").delete("a = 1")
         assert list(DeltaTable(f"{out}/t").to_pandas().a) == [2, 2]
     """,

@@ -30,6 +30,7 @@ _PYARROW_WRITERS = {"write_table": 1, "write_to_dataset": 1, "write_dataset": 1,
 def install() -> None:
     changes = {"fsspec": _fsspec, "pandas": _pandas, "deltalake": _deltalake, "polars": _polars, "duckdb": duck.hook}
     changes |= dict.fromkeys(_PYARROW_READERS, _pyarrow) | {"pyarrow.fs": _pyarrow_fs, "adlfs": _adlfs}
+    changes["deltalake.fs"] = lambda fs: localize(fs.DeltaStorageHandler, "__init__", 1)
     for name, change in changes.items():
         when_imported(name, change)
 
