@@ -8,14 +8,14 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from scripts.benchmarks import cluster, mount, report, server, spark
-from scripts.benchmarks.harness import Bench, Results
+from scripts.benchmarks import cluster, mount, orders, report, server, spark, transfers, unmounted
+from scripts.benchmarks.harness import OURS, Bench, Results
 from tests.support.emulator import Emulator, binary
 from tests.support.profiles import PROFILES
 
 # Each maker writes its data into the emulator's folder, and returns its scenarios.
-SUITES = {"mount": mount.MAKERS, "server": server.MAKERS, "spark": spark.MAKERS, "cluster": cluster.MAKERS}
-MAKERS = {f"{suite}.{maker.__name__}": maker for suite, makers in SUITES.items() for maker in makers}
+SUITES = (mount, orders, transfers, unmounted, server, spark, cluster)
+MAKERS = {f"{Path(suite.__file__).stem}.{maker.__name__}": maker for suite in SUITES for maker in suite.MAKERS}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and counts; targets are for 1")
     parser.add_argument("--latency", type=int, default=30, help="ms a request, twice that to connect (default: 30)")
     parser.add_argument("--profile", action="append", choices=PROFILES, help="for Spark (default: both)")
+    parser.add_argument("--alone", action="store_true", help="run no rival, as while tuning")
     parser.add_argument("--json", type=Path, help="also write every sample to this file")
     arguments = parser.parse_args()
     for name in arguments.names:
@@ -56,6 +57,8 @@ def main() -> None:
             if name.startswith(tuple(arguments.names or [""])):
                 try:
                     for scenario in maker(bench):
+                        if arguments.alone:
+                            scenario.contenders = {OURS: scenario.contenders[OURS]}
                         results.run(bench, scenario, arguments.rounds)
                 except Exception:
                     # The other benchmarks took too long to throw away.

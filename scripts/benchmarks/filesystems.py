@@ -8,6 +8,9 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
+
+import local_spark_mcp.api
 
 from scripts.benchmarks.harness import OURS, Bench, Trial
 from scripts.benchmarks.report import DISK
@@ -19,6 +22,10 @@ OLDEST_RCLONE = (1, 68)
 TUNED = "--dir-cache-time=1h --attr-timeout=1h --vfs-fast-fingerprint --no-checksum --azureblob-disable-checksum"
 STREAMS = f"{TUNED} --vfs-read-chunk-streams=24 --vfs-read-chunk-size=1M --buffer-size=0"
 UPLOADS = f"{TUNED} --transfers=64 --azureblob-upload-concurrency=32"
+TUNED_COPY = (
+    "--transfers=64 --checkers=64 --multi-thread-streams=24 --multi-thread-cutoff=8M --multi-thread-chunk-size=8M "
+    "--azureblob-upload-concurrency=32 --ignore-checksum --azureblob-disable-checksum --no-check-dest"
+)
 # Each comes after `--vfs-cache-mode=full`, without which ordinary writes fail and nothing is kept.
 RCLONE_FLAGS = {
     "default": "",
@@ -60,6 +67,14 @@ def our_mount(trial: Trial, name: str, **settings: str) -> Path:
     # rclone is mounted at this folder, so finding it is on neither's time.
     os.stat(folder)
     return folder
+
+
+def python_session(trial: Trial, **settings: str) -> local_spark_mcp.api.Session:
+    """A session in this process, which has found its lakehouse and starts no Spark."""
+    trial.enter(mock.patch.dict(os.environ, trial.lake.env(**settings), clear=True))
+    lab = trial.enter(local_spark_mcp.session())
+    lab.notebookutils.fs.ls("Files")
+    return lab
 
 
 def rclone_mount(trial: Trial, name: str, flags: str) -> Path:

@@ -89,9 +89,13 @@ def read_in_order(folder: Path) -> dict[str, bytes]:
     return found
 
 
+def small_source(bench: Bench) -> Path:
+    write_tree(remote_folder(bench, "small"), {f"{n:05}.json": noise(16 * KIB, n) for n in range(bench.scaled(500))})
+    return remote_folder(bench, "small")
+
+
 def small_files(bench: Bench) -> Iterator[Scenario]:
-    tree = {f"{n:05}.json": noise(16 * KIB, n) for n in range(bench.scaled(500))}
-    write_tree(remote_folder(bench, "small"), tree)
+    tree = snapshot(small_source(bench))
     cold, warm = (f"Read {len(tree):,} files of 16 KiB in order, {state}" for state in ("cold", "warm"))
 
     def workload(trial: Trial, folder: Path) -> None:

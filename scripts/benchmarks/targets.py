@@ -6,11 +6,16 @@ from scripts.benchmarks.harness import OURS, Bench, Medians, Target
 def faster_than(rival: str, times: float) -> Target:
     def target(medians: Medians) -> tuple[str, bool]:
         if rival not in medians:
-            return f"{rival} gave no correct result", False
+            return f"no correct result from {rival}", False
         ratio = medians[rival].value / medians[OURS].value
-        return f"{ratio:.2f}x the speed of {rival} (target {times:g}x)", ratio >= times
+        return f"{ratio:.2f}x the speed of {rival}" + (f" (target {times:g}x)" if times else ""), ratio >= times
 
     return target
+
+
+def versus(rival: str) -> Target:
+    """Only gives the ratio."""
+    return faster_than(rival, 0)
 
 
 def share_of_link(bench: Bench, size: int, share: float) -> Target:
