@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use clap::Parser;
 use lsm_config::{ConfigArgs, Settings};
@@ -13,14 +11,10 @@ use lsm_mirror::ErrorKind;
 use lsm_vfs::api::{self, CreateMode, Request};
 use lsm_vfs::daemon::{Child, Launch};
 use parking_lot::Mutex;
-use pyo3::exceptions::{PyOSError, PyRuntimeError};
+use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
-use serde_json::Value;
 
 use crate::json::{Json, invalid};
-
-/// How soon an interrupt is noticed during a long call.
-const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// `OSError` picks its subclass, such as `FileNotFoundError`, from the number.
 fn os_error(py: Python<'_>, error: lsm_mirror::Error) -> PyErr {
@@ -59,18 +53,10 @@ impl Client {
         blocking(py, || api::Client::connect(&daemon_file)).map(Self)
     }
 
-    /// The call runs on a thread of its own, so that an interrupt need not wait for it.
+    /// An interrupt does not wait for the reply.
     fn call(&self, py: Python<'_>, request: Json<Request>) -> PyResult<Json> {
-        let (client, (sender, receiver)) = (self.0.clone(), mpsc::channel());
-        std::thread::Builder::new().spawn(move || sender.send(client.call::<Value>(&request.0)))?;
-        let receiver = Mutex::new(receiver);
-        loop {
-            match py.detach(|| receiver.lock().recv_timeout(SIGNAL_CHECK_INTERVAL)) {
-                Ok(result) => return result.map(Json).map_err(|error| os_error(py, error)),
-                Err(RecvTimeoutError::Timeout) => py.check_signals()?,
-                Err(lost) => return Err(PyRuntimeError::new_err(lost.to_string())),
-            }
-        }
+        let outcome = py.detach(|| self.0.call_checking(&request.0, || Python::attach(|py| py.check_signals())))?;
+        outcome.map(Json).map_err(|error| os_error(py, error))
     }
 
     /// The Delta features of the table at this URL.

@@ -10,7 +10,7 @@ import shutil
 from dataclasses import dataclass
 from typing import IO, Any
 
-from local_spark_mcp.daemon import Daemon
+from local_spark_mcp.daemon import CHUNK_BYTES, Daemon
 from local_spark_mcp.hooks.lake import storage_url
 from local_spark_mcp.kernel import scope
 
@@ -39,6 +39,9 @@ class InLake:
 
     def open(self, mode: str) -> IO[bytes]:
         return self.daemon.open(self.path, mode)
+
+    def store(self, source: IO[bytes], replace: bool) -> None:
+        self.daemon.store(self.path, source, replace)
 
     def mkdirs(self) -> None:
         self.daemon.call("mkdirs", path=self.path)
@@ -74,6 +77,10 @@ class OnDisk:
         if "r" not in mode:
             parent(self).mkdirs()
         return open(self.path, mode)
+
+    def store(self, source: IO[bytes], replace: bool) -> None:
+        with self.open("wb" if replace else "xb") as target:
+            shutil.copyfileobj(source, target, CHUNK_BYTES)
 
     def mkdirs(self) -> None:
         os.makedirs(self.path, exist_ok=True)

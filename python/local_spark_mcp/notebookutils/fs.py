@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import codecs
 import errno
+import io
 import posixpath
-import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from local_spark_mcp.daemon import CHUNK_BYTES
 from local_spark_mcp.kernel import scope
 
-from ._places import InLake, OnDisk, Place, child, existing, locate, parent
+from ._places import Entry, InLake, OnDisk, Place, child, existing, locate, parent
 
 __all__ = [
     *("append", "cp", "exists", "fastcp", "getMountPath", "head", "ls", "mkdirs", "mount", "mounts", "mv", "put"),
@@ -20,6 +20,8 @@ __all__ = [
 ]
 
 DEFAULT_MOUNT = "/default"
+# Each may hold a few MiB and a request.
+PARALLEL_COPIES = 48
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,7 @@ def rm(dir: str = "", recurse: bool = False, *, path: str = "") -> bool:
 
 
 def put(file: str, content: str, overwrite: bool = False) -> bool:
-    data = content.encode()
-    with locate(file).open("wb" if overwrite else "xb") as target:
-        target.write(data)
+    locate(file).store(io.BytesIO(content.encode()), overwrite)
     return True
 
 
@@ -106,15 +106,34 @@ def _ends(src: str, dest: str) -> tuple[Place, Place]:
 
 
 def _copy(source: Place, target: Place, is_file: bool) -> None:
-    if not is_file:
-        target.mkdirs()
-        for entry in source.list():
-            _copy(child(source, entry["name"]), child(target, entry["name"]), entry["kind"] == "file")
-    elif isinstance(source, InLake) and isinstance(target, InLake):
+    if isinstance(source, InLake) and isinstance(target, InLake):
         source.daemon.call("copy", **{"from": source.path, "to": target.path, "overwrite": True})
-    else:
-        with source.open("rb") as reader, target.open("wb") as writer:
-            shutil.copyfileobj(reader, writer, CHUNK_BYTES)
+        return
+
+    def enter(ends: tuple[Place, Place]) -> list[Entry]:
+        ends[1].mkdirs()
+        return ends[0].list()
+
+    def send(ends: tuple[Place, Place]) -> None:
+        with ends[0].open("rb") as reader:
+            ends[1].store(reader, replace=True)
+
+    if is_file:
+        return send((source, target))
+    folders = [(source, target)]
+    files: list[tuple[Place, Place]] = []
+    log: list[tuple[Place, Place]] = []
+    with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
+        while level := folders:
+            folders = []
+            for (here, there), entries in zip(level, pool.map(enter, level), strict=True):
+                for entry in entries:
+                    kind = folders if entry["kind"] != "file" else log if "/_delta_log" in there.path else files
+                    kind.append((child(here, entry["name"]), child(there, entry["name"])))
+        list(pool.map(send, files))
+    # Last and in order, so that a reader of the copy never meets a commit without its files.
+    for ends in log:
+        send(ends)
 
 
 def cp(src: str = "", dest: str = "", recurse: bool = False, *, from_: str = "", to: str = "") -> bool:

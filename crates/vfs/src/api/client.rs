@@ -4,6 +4,7 @@ use std::io::{self, BufReader};
 use std::net::TcpStream;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use lsm_mirror::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -11,6 +12,8 @@ use serde::de::DeserializeOwned;
 
 use super::protocol::{Contact, CreateMode, MAX_TRANSFER, Opened, Request};
 use crate::frame;
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Clones share a pool of connections, so calls from several threads run at once.
 #[derive(Clone)]
@@ -38,6 +41,25 @@ impl Client {
         let result = connection.call(request);
         self.give_back(connection);
         result
+    }
+
+    /// As [`call`](Self::call), but runs `check` every so often until the reply comes, and gives up with its error.
+    /// The daemon goes on with the call.
+    pub fn call_checking<T: DeserializeOwned, E>(
+        &self,
+        request: &Request,
+        mut check: impl FnMut() -> std::result::Result<(), E>,
+    ) -> std::result::Result<Result<T>, E> {
+        let mut connection = match self.borrow().and_then(|mut it| it.send(request, &[]).map(|()| it)) {
+            Ok(connection) => connection,
+            Err(error) => return Ok(Err(error)),
+        };
+        while connection.is_silent() {
+            check()?;
+        }
+        let result = connection.receive().and_then(result_of);
+        self.give_back(connection);
+        Ok(result)
     }
 
     /// Opens one version of a file for reading.
@@ -151,17 +173,38 @@ impl Connection {
     }
 
     fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
-        Ok(serde_json::from_value(self.exchange(request, &[])?.json["result"].take())?)
+        result_of(self.exchange(request, &[])?)
     }
 
     fn exchange(&mut self, request: &Request, blobs: &[&[u8]]) -> Result<frame::Frame> {
+        self.send(request, blobs)?;
+        self.receive()
+    }
+
+    fn send(&mut self, request: &Request, blobs: &[&[u8]]) -> Result<()> {
         self.in_step = false;
-        frame::write(self.stream.get_mut(), serde_json::to_value(request)?, blobs).map_err(gone)?;
+        frame::write(self.stream.get_mut(), serde_json::to_value(request)?, blobs).map_err(gone)
+    }
+
+    /// Waits a moment for the reply. A failure is left for `receive` to meet.
+    fn is_silent(&self) -> bool {
+        use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+        let socket = self.stream.get_ref();
+        let peeked = socket.set_read_timeout(Some(CHECK_INTERVAL)).and_then(|()| socket.peek(&mut [0]));
+        let _ = socket.set_read_timeout(None);
+        peeked.is_err_and(|error| matches!(error.kind(), Interrupted | TimedOut | WouldBlock))
+    }
+
+    fn receive(&mut self) -> Result<frame::Frame> {
         let reply = frame::read(&mut self.stream, frame::MAX_BYTES).map_err(gone)?;
         let reply = reply.ok_or_else(|| gone(io::ErrorKind::UnexpectedEof.into()))?;
         self.in_step = true;
         if reply.json["ok"] == true { Ok(reply) } else { Err(serde_json::from_value(reply.json)?) }
     }
+}
+
+fn result_of<T: DeserializeOwned>(mut reply: frame::Frame) -> Result<T> {
+    Ok(serde_json::from_value(reply.json["result"].take())?)
 }
 
 fn gone(error: io::Error) -> Error {
