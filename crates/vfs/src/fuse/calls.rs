@@ -23,6 +23,8 @@ const STATFS_BLOCK: u64 = 4096;
 pub(super) struct Calls {
     pub volume: Arc<Volume>,
     pub on_unmount: Box<dyn Fn() + Send + Sync>,
+    /// What the kernel offered.
+    pub offered: InitFlags,
 }
 
 /// Replies with `$ok` or with the error's number.
@@ -56,8 +58,9 @@ impl Calls {
 impl Filesystem for Calls {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> std::io::Result<()> {
         let wanted = InitFlags::FUSE_DO_READDIRPLUS | InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_CACHE_SYMLINKS;
+        self.offered = config.capabilities();
         // Each is tuning, and a kernel that refuses one keeps its default.
-        let _ = config.add_capabilities(wanted & config.capabilities());
+        let _ = config.add_capabilities(wanted & self.offered);
         let _ = config.set_max_write(MAX_WRITE);
         let _ = config.set_max_background(super::THREADS as u16 - 8);
         Ok(())
@@ -185,7 +188,7 @@ impl Filesystem for Calls {
 
     /// After one `ENOSYS` the kernel opens files by itself, so a cached file reads without any call.
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        if !self.volume.tracks_opens {
+        if !self.volume.tracks_opens && self.offered.contains(InitFlags::FUSE_NO_OPEN_SUPPORT) {
             return reply.error(Errno::ENOSYS);
         }
         let writes = flags.acc_mode() != OpenAccMode::O_RDONLY;
@@ -256,9 +259,13 @@ impl Filesystem for Calls {
         answer!("write", reply, written, () => reply.written(bytes.len() as u32));
     }
 
-    fn flush(&self, _: &Request, ino: INodeNo, _: FileHandle, _: LockOwner, reply: ReplyEmpty) {
+    fn flush(&self, _: &Request, ino: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
         if !self.volume.tracks_opens {
             return reply.error(Errno::ENOSYS);
+        }
+        // Before Linux 5.16, a reader's close comes here too.
+        if !self.volume.is_for_writing(handle.0) {
+            return reply.ok();
         }
         answer!("close", reply, self.volume.with_file(ino.0, true, |path, file| self.volume.mirror.closed(path, file)), () => reply.ok());
     }
@@ -281,7 +288,11 @@ impl Filesystem for Calls {
     }
 
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        reply.error(Errno::ENOSYS);
+        if self.offered.contains(InitFlags::FUSE_NO_OPENDIR_SUPPORT) {
+            reply.error(Errno::ENOSYS);
+        } else {
+            reply.opened(FileHandle(0), FopenFlags::empty());
+        }
     }
 
     fn readdirplus(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectoryPlus) {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use calls::Calls;
 use forgetter::Forgetter;
-use fuser::{Config, MountOption, Session, SessionUnmounter};
+use fuser::{Config, InitFlags, MountOption, Session, SessionUnmounter};
 use inodes::ROOT;
 use lsm_config::WriteMode;
 use lsm_mirror::{ErrorKind, LakePath, Mirror, Result};
@@ -51,7 +51,7 @@ impl Fuse {
 
         let (forgetter, jobs) = Forgetter::new();
         let volume = Arc::new(Volume::new(mirror, forgetter));
-        let calls = Calls { volume: volume.clone(), on_unmount: Box::new(on_unmount) };
+        let calls = Calls { volume: volume.clone(), on_unmount: Box::new(on_unmount), offered: InitFlags::empty() };
         let mut session = Session::new(calls, mountpoint, &config).map_err(|error| {
             let remedy = if Path::new("/dev/fuse").exists() {
                 "install the package fuse3, and check that you may open /dev/fuse"

@@ -219,6 +219,10 @@ impl Volume {
         handles.last
     }
 
+    pub fn is_for_writing(&self, handle: u64) -> bool {
+        matches!(self.handles.lock().open.get(&handle), Some((_, Some(_))))
+    }
+
     pub fn release(&self, ino: u64, handle: u64) -> Result<()> {
         let Some((_, Some(writing))) = self.handles.lock().open.remove(&handle) else { return Ok(()) };
         let path = self.inodes.lock().path(ino);
