@@ -44,6 +44,45 @@ def test_listing_fetches_no_data_and_a_small_read_fetches_little(lake):
     assert lake.data_bytes() <= 2 * MIB
 
 
+def test_a_walk_takes_whole_subtrees_and_still_enters_shortcuts(lake):
+    tree = {f"top/{n // 100}/{n // 10}/{n}/part.csv": b"" for n in range(500)}
+    write_tree(lake.files, tree)
+    write_tree(lake.workspace / "Gold.Lakehouse/Files", {"shared/linked.csv": b""})
+    (lake.files / "top/4/link").symlink_to(lake.workspace / "Gold.Lakehouse/Files/shared")
+    mount = lake.mount()
+    lake.emulator.reset()
+    assert snapshot(mount.files) == tree | {"top/4/link/linked.csv": b""}
+    assert lake.emulator.stats()["requests"] < 150, "there are over 550 folders"
+
+
+def test_a_subtree_that_was_listed_ahead_of_a_refresh_is_not_shown_after_it(lake):
+    write_tree(lake.files, {"a/file": b"", "b/file": b"", "c/deep/old": b""})
+    mount = lake.mount()
+    for folder in ("", "a"):
+        os.listdir(mount.files / folder)
+    # Each reply is made at once. That for `b` then takes a quarter of a second on its way, and that for `c` twice that.
+    lake.emulator.configure(link={"connection_bytes_per_s": 1200})
+    os.listdir(mount.files / "b")
+    (lake.files / "c/deep/old").rename(lake.files / "c/deep/new")
+    mount.api.refresh()
+    lake.emulator.configure(link={})
+    time.sleep(0.5)
+    assert os.listdir(mount.files / "c/deep") == ["new"]
+
+
+@pytest.mark.parametrize(("length", "fetches_ahead"), [(-1, True), (100, False)])
+def test_the_next_larger_files_are_fetched_only_for_a_reader_of_whole_files(lake, length, fetches_ahead):
+    write_tree(lake.files, {f"{n}.csv": noise(4 * MIB, n) for n in range(8)})
+    mount = lake.mount()
+    for n in range(3):
+        with open(mount.files / f"{n}.csv", "rb") as opened:
+            assert opened.read(length)[:100] == noise(4 * MIB, n)[:100]
+    if fetches_ahead:
+        eventually(lambda: lake.data_bytes() == 32 * MIB)
+    else:
+        assert mount.stop() == 0 and lake.data_bytes() <= 3 * MIB
+
+
 def test_the_least_recently_used_goes_first(lake):
     write_tree(lake.files, {f"{n}/file": noise(4 * MIB, n) for n in range(7)})
     mount = lake.mount(cache_max_size="24MiB")

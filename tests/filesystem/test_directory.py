@@ -266,7 +266,7 @@ def test_a_native_commit_goes_after_its_data_and_never_over_another(lake, lay_ou
     mount = lay_out(paths=["Tables/t"], write_mode="writethrough")
     append_row(mount.tables / "t", 2)
     mount.api.flush()
-    stored = [change["path"] for change in lake.emulator.changes() if change["operation"] == "rename"]
+    stored = [change["path"] for change in lake.emulator.changes() if change["operation"] in ("put_blob", "rename")]
     assert [Path(path).suffix for path in stored] == [".parquet", ".json"]
 
     append_row(lake.tables / "t", 3)

@@ -157,7 +157,7 @@ def test_a_full_disk_refuses_writes_and_loses_nothing(lake, small_disk, write_mo
     write_tree(lake.files, acknowledged)
     mount = lake.mount(write_mode=write_mode)
     # In writethrough, stored files would leave the disk.
-    lake.emulator.configure(faults={"rate": 1, "kinds": ["stall"], "operations": ["create"]})
+    lake.emulator.configure(faults={"rate": 1, "kinds": ["stall"], "operations": ["put_blob", "create"]})
     with fails_with(errno.ENOSPC):
         for n in range(100):
             (mount.files / f"{n}").write_bytes(noise(MIB, n))

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.mount import MIB, ApiError, eventually, fails_with, noise, refused, run, snapshot, write_tree
 
-UPLOAD = ["create", "append", "flush"]
+UPLOAD = ["put_blob", "create", "append", "flush"]
 STALL = {"rate": 1, "kinds": ["stall"], "operations": UPLOAD}
 FORBID = {"rate": 1, "kinds": ["forbidden"], "operations": UPLOAD}
 LOG = "t/_delta_log"
@@ -47,6 +47,47 @@ def test_close_returns_at_once_and_uploads_go_in_parallel_behind_it(lake, mount)
     lake.emulator.configure(faults={})
     eventually(lambda: mount.api.status()["pending_uploads"] == [])
     assert snapshot(lake.files) == tree | {"report.csv": b"original"}
+
+
+def operations(lake):
+    return [change["operation"] for change in lake.emulator.changes()]
+
+
+def test_a_small_new_file_takes_one_request_unless_fabric_may_append_to_it(lake, mount):
+    (mount.files / "new").write_bytes(b"new")
+    mount.api.flush()
+    mount.api.put("Tables/t/part.parquet", b"rows", mode="new")
+    assert [(change["operation"], change["if_none_match"]) for change in lake.emulator.changes()] == [
+        ("put_blob", "*")
+    ] * 2
+    (mount.files / "report.csv").write_bytes(b"edited")
+    mount.api.flush()
+    mount.api.put("Files/log.txt", b"line", mode="new")
+    assert operations(lake)[2:] == ["create", "append", "flush", "rename"] * 2
+    assert snapshot(lake.files) == {"new": b"new", "report.csv": b"edited", "log.txt": b"line"}
+
+
+def test_an_unreachable_blob_host_is_tried_once(lake, mount):
+    lake.emulator.configure(faults={"rate": 1, "kinds": ["reset"], "operations": ["put_blob"]})
+    for name in "abc":
+        (mount.files / name).write_bytes(b"new")
+        mount.api.flush()
+    assert operations(lake).count("put_blob") == 1
+    assert set(os.listdir(lake.files)) == {*"abc", "report.csv"}
+
+
+def test_a_file_whose_one_request_lost_its_reply_is_no_conflict_but_another_writers_is(lake, mount):
+    mount.api.put("Tables/t/first.parquet", b"rows", mode="new")
+    lake.emulator.configure(faults={"rate": 1, "kinds": ["lost_reply"], "operations": ["put_blob"]})
+    mount.api.put("Tables/t/second.parquet", b"ours", mode="new")
+    handle = mount.api.create(path="Tables/t/third.parquet", mode="new")["handle"]
+    mount.api.write(b"ours", handle=handle)
+    (lake.tables / "t/third.parquet").write_bytes(b"them")
+    with refused("exists"):
+        mount.api.close(handle=handle)
+    assert lake.emulator.stats()["faults"] == 2
+    stored = {"t/first.parquet": b"rows", "t/second.parquet": b"ours", "t/third.parquet": b"them"}
+    assert snapshot(lake.tables) == stored | {COMMIT_0: b"{}"}
 
 
 @pytest.mark.parametrize(

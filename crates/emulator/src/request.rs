@@ -70,7 +70,12 @@ impl Request {
     pub fn new(listener: Service, parts: Parts) -> Self {
         let path = percent_decode_str(parts.uri.path()).decode_utf8_lossy().into_owned();
         let query = url::form_urlencoded::parse(parts.uri.query().unwrap_or("").as_bytes()).into_owned().collect();
-        let service = if listener == Service::Dfs && path.starts_with("/.vault/") { Service::Vault } else { listener };
+        // A client that is given one endpoint finds the other hosts below it.
+        let (service, path) = match (listener, path.strip_prefix("/.blob/")) {
+            (Service::Dfs, Some(rest)) => (Service::Blob, format!("/{rest}")),
+            (Service::Dfs, None) if path.starts_with("/.vault/") => (Service::Vault, path),
+            _ => (listener, path),
+        };
         Self { service, method: parts.method, path, headers: parts.headers, body: Vec::new(), query }
     }
 

@@ -19,10 +19,14 @@ const EARNED: usize = 16;
 const EARNED_BY_WALKING: usize = 64;
 /// Files read in no order earn this much each, after the first `EARNED`.
 const EARNED_OUT_OF_ORDER: usize = 4;
+/// They earn in full once they are this share of their folder.
+const TELLING_SHARE: usize = 32;
 /// Guesses that can be saved up.
 const MAX_CREDIT: usize = 256;
 /// A larger file takes long enough that the wait for its first byte matters little.
-const SMALL_FILE: u64 = 2 * BLOCK;
+const SMALL_FILE: u64 = 1 << 20;
+/// Of larger files that are read whole and in order, this many times the bytes read are fetched ahead.
+const EARNED_PER_BYTE: u64 = 4;
 /// A reader that skips a few files, such as checksums, is still in order.
 const MAX_SKIP: usize = 4;
 /// Listings further apart than this are a person's, not a walk.
@@ -37,6 +41,9 @@ pub(crate) struct Habits {
     credit: usize,
     /// The entries that were fetched ahead, where the end may have wrapped round to the start.
     guessed: std::ops::Range<usize>,
+    /// The bytes of the larger files that were just read whole and in order, and the first entry not fetched after them.
+    streamed: u64,
+    streamed_to: usize,
     fetched_log_tail: bool,
 }
 
@@ -63,9 +70,6 @@ impl Guesser {
     /// A program starts to read a file.
     pub fn reading(&self, version: &Version) {
         let is_log = version.dir.name() == DELTA_LOG;
-        if version.entry.size > SMALL_FILE && !is_log {
-            return;
-        }
         let Some((folder, entries)) = self.listings.peek(version.dir.as_str()) else { return };
         let mut habits = folder.habits.lock();
         if is_log && !std::mem::replace(&mut habits.fetched_log_tail, true) {
@@ -73,19 +77,24 @@ impl Guesser {
         }
         let Ok(index) = entries.binary_search_by(|entry| entry.name.cmp(&version.entry.name)) else { return };
         let last = habits.last_read.replace(index);
+        let previous = last.filter(|last| (last + 1..=last + MAX_SKIP).contains(&index));
+        if version.entry.size > SMALL_FILE && last != Some(index) {
+            return self.fetch_larger_files(&mut habits, &version.dir, &entries, previous, index);
+        }
         let was_guessed = [index, index + entries.len()].iter().any(|at| habits.guessed.contains(at));
         if last == Some(index) || (!was_guessed && self.cache.holds_or_awaits(version)) {
             return;
         }
 
         habits.misses += 1;
-        if last.is_some_and(|last| (last + 1..=last + MAX_SKIP).contains(&index)) && habits.misses > 2 {
+        if previous.is_some() && habits.misses > 2 {
             habits.credit = MAX_CREDIT.min(habits.credit + EARNED);
             if !was_guessed {
                 habits.guessed = index + 1..index + 1;
             }
         } else if habits.misses > EARNED {
-            habits.credit = MAX_CREDIT.min(habits.credit + EARNED_OUT_OF_ORDER);
+            let earned = if habits.misses * TELLING_SHARE >= entries.len() { EARNED } else { EARNED_OUT_OF_ORDER };
+            habits.credit = MAX_CREDIT.min(habits.credit + earned);
         }
         let wraps = habits.misses > EARNED;
         let end = if wraps { habits.guessed.start + entries.len() } else { entries.len() };
@@ -105,6 +114,33 @@ impl Guesser {
         }
     }
 
+    /// Keeps the link busy from one file to the next, for a program that read all of the `previous` one.
+    fn fetch_larger_files(
+        &self,
+        habits: &mut Habits,
+        dir: &LakePath,
+        entries: &Entries,
+        previous: Option<usize>,
+        index: usize,
+    ) {
+        let version = |at: usize| Version { dir: dir.clone(), entry: entries[at].clone() };
+        let Some(previous) = previous.filter(|at| self.cache.was_read_through(&version(*at))) else {
+            (habits.streamed, habits.streamed_to) = (0, 0);
+            return;
+        };
+        habits.streamed += entries[previous].size;
+        let window = self.cache.max_window();
+        let mut room = (EARNED_PER_BYTE * habits.streamed).min(window + entries[index].size.min(window));
+        for (at, entry) in entries.iter().enumerate().skip(index).filter(|(_, entry)| !entry.is_dir) {
+            if room == 0 || (at >= habits.streamed_to && !self.cache.prefetch(&version(at), room)) || entry.size > room
+            {
+                break;
+            }
+            habits.streamed_to = habits.streamed_to.max(at + 1);
+            room = room.saturating_sub(entry.size.max(BLOCK));
+        }
+    }
+
     /// Whoever reads a table reads its last checkpoint and the commits after it, one at a time.
     fn fetch_log_tail(&self, log: &LakePath, entries: &Entries) {
         let needed = delta_log::tail(entries).filter(|entry| !entry.name.ends_with(".crc"));
@@ -119,8 +155,8 @@ impl Guesser {
         });
     }
 
-    /// A program listed a folder.
-    pub fn listed(self: &Arc<Self>, dir: &LakePath, entries: &Entries) {
+    /// A program is about to list a folder.
+    pub fn listing(self: &Arc<Self>, dir: &LakePath) {
         let mut walk = self.walk.lock();
         if walk.last_step.replace(Instant::now()).is_none_or(|last| last.elapsed() > WALK_PAUSE) {
             *walk = Walk { last_step: walk.last_step, ..Walk::default() };
@@ -137,6 +173,14 @@ impl Guesser {
             None => walk.trail.clear(),
         }
         walk.trail.push(dir.clone());
+        if walk.waiting.front() == Some(dir) {
+            walk.waiting.pop_front();
+        }
+        self.list_ahead(&mut walk);
+    }
+
+    pub fn listed(self: &Arc<Self>, dir: &LakePath, entries: &Entries) {
+        let mut walk = self.walk.lock();
         for child in subfolders(dir, entries).rev() {
             walk.waiting.push_front(child);
         }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::change::{OnConflict, Sender};
+use crate::change::{Author, OnConflict, Sender};
 use crate::overlay::{Beneath, Entry, Slot, Tree};
 use crate::report::{Progress, Published, ShadowState, Synced};
 use crate::shadows::{self, Shadowed};
@@ -14,7 +14,7 @@ use crate::store::{Expect, Remote, Version, find};
 use crate::{DELTA_LOG, ErrorKind, FileRef, LakePath, Mirror, Result, delta_commit, delta_log, sandbox, tasks};
 
 const RECEIPTS: &str = "published.json";
-const PARALLEL_SENDS: usize = 32;
+const PARALLEL_SENDS: usize = tasks::MAX_REQUESTS;
 
 enum Step {
     Put(LakePath, FileRef, Expect),
@@ -263,7 +263,7 @@ impl Mirror {
     fn take(&self, sender: &Sender, step: &Step) -> Result<Option<(LakePath, Box<str>)>> {
         let receipt = match step {
             Step::Put(path, file, expect) => {
-                let stored = self.send(sender, path, file, expect, OnConflict::Fail)?;
+                let stored = self.send(sender, path, file, expect, OnConflict::Fail, Author::Anyone)?;
                 Some((path.clone(), stored.version().entry.etag.clone()))
             }
             Step::Delete(path, seen) => sender.delete(path, seen, false).map(|()| None)?,

@@ -55,6 +55,7 @@ impl Mirror {
     /// A folder's children, in name order.
     pub fn list(&self, dir: &LakePath) -> Result<Seen<Children>> {
         let real = self.follow(dir)?;
+        self.guesser.listing(&real);
         let (seen, upstream) = self.list_real(&real)?;
         self.guesser.listed(&real, &upstream);
         Ok(if real == *dir { seen } else { Seen { fresh_until: Instant::now(), ..seen } })

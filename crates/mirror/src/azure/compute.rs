@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use azure_core::http::{Context, Method, PipelineSendOptions, RawResponse, Request};
+use azure_core::http::{Method, RawResponse, Request};
 use serde_json::Value;
 
 use super::fabric::FABRIC;
@@ -34,8 +34,7 @@ impl Azure {
         request.set_body(body.to_string());
         let mut throttled = None;
         let reply = self.signed(FABRIC, &mut request, async |request| {
-            let options = PipelineSendOptions { skip_checks: true, ..Default::default() };
-            let reply = self.pipelines.single_try.send(&Context::new(), request, Some(options)).await?;
+            let reply = self.send_once(request).await?;
             throttled = (u16::from(reply.status()) == 429).then(|| retry_after(&reply).unwrap_or(USUAL_WAIT_S));
             Ok(reply)
         });

@@ -1,4 +1,4 @@
-//! The DFS calls of OneLake and ADLS Gen2.
+//! The DFS calls of OneLake and ADLS Gen2, and the one Blob call that does the work of four of them.
 //!
 //! A retried conditional call fails against its own success when the first reply was lost, so each one that fails
 //! looks at what is there before it reports a conflict.
@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
+use super::pipelines::LARGE_BODY;
 use super::{Azure, Service, encode_path, header, with_path, with_query};
 use crate::policy::WritePermit;
 use crate::store::{Expect, Found, Reach, Remote, Store, Upload, stale};
@@ -29,12 +30,12 @@ const FRUITLESS_READS: u32 = 8;
 impl Store for Azure {
     fn list(&self, dir: &LakePath, reach: Reach) -> Result<Found> {
         let (filesystem, directory) = self.split(dir)?;
-        let recursive = (reach == Reach::Tree).to_string();
+        let recursive = reach.is_recursive().to_string();
         let mut url = with_query(filesystem, &[("resource", "filesystem"), ("recursive", &recursive)]);
         if !directory.is_empty() {
             url = with_query(url, &[("directory", &directory)]);
         }
-        if let Reach::FirstPage(size) = reach {
+        if let Some(size) = reach.limit() {
             url = with_query(url, &[("maxResults", &size.to_string())]);
         }
 
@@ -43,7 +44,7 @@ impl Store for Azure {
             for listed in serde_json::from_slice::<Page>(reply.body())?.paths {
                 found.entries.push(listed.into_entry(dir, &directory)?);
             }
-            let enough = matches!(reach, Reach::FirstPage(size) if found.entries.len() >= size);
+            let enough = reach.limit().is_some_and(|size| found.entries.len() >= size);
             found.complete = header(reply.headers(), "x-ms-continuation").is_none();
             Ok(!enough)
         })?;
@@ -116,6 +117,26 @@ impl Store for Azure {
             }
             Err(error) => Err(error),
         }
+    }
+
+    fn can_put(&self, path: &LakePath, size: u64) -> bool {
+        path.is_onelake() && size <= LARGE_BODY && *self.blob_host_works.lock() != Some(false)
+    }
+
+    fn put_new(&self, _: WritePermit, path: &LakePath, upload: &Upload) -> Result<Remote> {
+        let host = self.onelake.host_str().unwrap_or_default().replacen(".dfs.", ".blob.", 1);
+        let url = with_path(&self.other_host(&host, [".blob", "onelake"])?, path.as_str().split('/'));
+        let mut request =
+            request(Method::Put, url, &[condition(&Expect::Absent), ("x-ms-blob-type", "BlockBlob".into())]);
+        request.set_body((upload.read)(0, upload.size as usize)?);
+        let reply = self.signed(STORAGE, &mut request, async |request| self.send_once(request).await);
+
+        // A firewall may let only the DFS host through.
+        let answered =
+            reply.as_ref().err().is_none_or(|error| matches!(error.kind, ErrorKind::Exists | ErrorKind::Conflict));
+        let mut works = self.blob_host_works.lock();
+        *works = Some(answered || *works == Some(true));
+        described(path, reply?.headers(), upload.size)
     }
 
     fn make_dir(&self, _: WritePermit, path: &LakePath) -> Result<()> {

@@ -37,6 +37,8 @@ pub(crate) struct Azure {
     tokens: Tokens,
     onelake: Url,
     fabric: Url,
+    /// `None` until it has been tried.
+    blob_host_works: parking_lot::Mutex<Option<bool>>,
     offline: bool,
     in_flight: Semaphore,
     requests: AtomicU64,
@@ -52,6 +54,7 @@ impl Azure {
             tokens: Tokens::new(credential),
             fabric: endpoint(&settings.endpoints.fabric, FABRIC_API)?,
             onelake,
+            blob_host_works: None.into(),
             offline: settings.runtime.offline,
             in_flight: Semaphore::new(tasks::MAX_REQUESTS),
             requests: AtomicU64::new(0),
@@ -84,6 +87,12 @@ impl Azure {
             let options = PipelineSendOptions { skip_checks: true, ..Default::default() };
             pipeline.send(&Context::new(), request, Some(options)).await
         })
+    }
+
+    /// An exchange for [`signed`](Self::signed) that is not retried.
+    async fn send_once(&self, request: &mut Request) -> azure_core::Result<RawResponse> {
+        let options = PipelineSendOptions { skip_checks: true, ..Default::default() };
+        self.pipelines.single_try.send(&Context::new(), request, Some(options)).await
     }
 
     /// Sends a request and hands a reply with status `wanted` to `sink` as it arrives. Any other reply is returned

@@ -9,7 +9,7 @@ use azure_core::time;
 use crate::{Result, http};
 
 /// With this much in each of the requests that may be in flight, 2 Mbit/s sends them all within the usual patience.
-const LARGE_BODY: u64 = 256 << 10;
+pub(super) const LARGE_BODY: u64 = 256 << 10;
 /// A request's timer runs while its body goes out, and all uploads share one link. At 15 minutes, the 128 MiB that
 /// may be on their way need 1.2 Mbit/s. TCP's keepalive still finds a dead connection within about a minute.
 const PATIENCE_FOR_LARGE_BODIES: u32 = 15;

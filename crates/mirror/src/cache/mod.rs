@@ -17,10 +17,12 @@ use crate::store::{Store, Version};
 use crate::tasks::{self, Speculation};
 use crate::{ErrorKind, Result};
 
-/// A read that straddles two blocks then fetches at most 1 MiB, and a 20 GiB cache holds 40,000 files.
-pub(crate) const BLOCK: u64 = 512 << 10;
+/// One takes a third of a round trip on one connection, and a 20 GiB cache holds 80,000 files.
+pub(crate) const BLOCK: u64 = 256 << 10;
 /// The most blocks in one request. At 2 MiB, latency is a quarter of its time.
-const MAX_RUN: u64 = 4;
+const MAX_RUN: u64 = 8;
+/// A run is at most this part of its distance from the reader.
+const RUNS_TO_READER: u64 = 16;
 /// 32 requests ahead of one reader, which is twice what fills a 2 Gbit/s link.
 const MAX_WINDOW: u64 = 64 << 20;
 /// Files whose readers are followed at once.
@@ -48,7 +50,7 @@ struct Blocks {
 impl Blocks {
     fn of(version: &Version) -> Self {
         Self {
-            key: Key::of(&[version.dir.as_str(), &version.entry.name, &version.entry.etag]),
+            key: Key::of(&[version.dir.as_str(), &version.entry.name, &version.entry.etag, &BLOCK.to_string()]),
             version: version.clone(),
         }
     }
@@ -132,7 +134,17 @@ impl Cache {
     pub fn prefetch(self: &Arc<Self>, version: &Version, bytes: u64) -> bool {
         let blocks = Blocks::of(version);
         let end = bytes.div_ceil(BLOCK).min(blocks.count());
-        self.guess(&blocks, 0..end, 1) >= end
+        self.guess(&blocks, 0..end, |index| MAX_RUN.min(end.saturating_sub(index))) >= end
+    }
+
+    /// Whether someone lately read the file from its start to its end.
+    pub fn was_read_through(&self, version: &Version) -> bool {
+        self.readers.get(&Blocks::of(version).key).is_some_and(|readers| readers.lock().cover(version.entry.size))
+    }
+
+    /// Further ahead than the cache can hold, blocks would be evicted before they are read.
+    pub fn max_window(&self) -> u64 {
+        MAX_WINDOW.min(self.disk.limit() / 4)
     }
 
     /// Keeps the bytes of a file that was just uploaded, so that reading it back costs no download.
@@ -152,23 +164,24 @@ impl Cache {
         if blocks.count() == 1 {
             return;
         }
-        // Further ahead than the cache can hold, blocks would be evicted before they are read.
-        let max_window = MAX_WINDOW.min(self.disk.limit() / 4);
-        self.readers.get_with(blocks.key, Arc::default).lock().advance(read, max_window, |ahead, window| {
-            // A small window goes in single blocks, to use several connections. A large one waits for whole runs.
-            let run = (window / BLOCK / 16).clamp(1, MAX_RUN);
-            let end =
-                if ahead.end >= blocks.count() { blocks.count() } else { ahead.end - (ahead.end - ahead.start) % run };
-            self.guess(blocks, ahead.start..end, run)
+        let reader = read.end / BLOCK;
+        self.readers.get_with(blocks.key, Arc::default).lock().advance(read, self.max_window(), |ahead| {
+            // What is needed soon goes in single blocks, over several connections, and so arrives before the rest.
+            self.guess(blocks, ahead, |index| (index.saturating_sub(reader) / RUNS_TO_READER).clamp(1, MAX_RUN))
         });
     }
 
-    /// Starts the missing blocks of `indexes` in runs of `run`, while there is room. Returns the first not started.
-    fn guess(self: &Arc<Self>, blocks: &Blocks, indexes: Range<u64>, run: u64) -> u64 {
+    /// Starts the missing blocks of `indexes` while there is room, in runs whose length `run` gives from their first
+    /// block. Returns the first not started.
+    fn guess(self: &Arc<Self>, blocks: &Blocks, indexes: Range<u64>, run: impl Fn(u64) -> u64) -> u64 {
         let mut next = indexes.start;
-        while next < indexes.end {
-            let Some(speculation) = Speculation::reserve() else { break };
-            let claimed = self.claim(blocks, next..indexes.end.min(next + run));
+        // A run that the window cuts short waits until it is whole.
+        while let end = (next + run(next)).min(blocks.count())
+            && next < end
+            && end <= indexes.end
+            && let Some(speculation) = Speculation::reserve()
+        {
+            let claimed = self.claim(blocks, next..end);
             next += (claimed.len() as u64).max(1);
             if !claimed.is_empty() {
                 let (cache, blocks) = (self.clone(), blocks.clone());

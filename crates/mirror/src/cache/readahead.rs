@@ -7,7 +7,9 @@ use super::BLOCK;
 /// Places at which one file is being read: enough for a Parquet reader's columns or a few parallel tasks.
 const CURSORS: usize = 16;
 /// The kernel's own read-ahead arrives slightly out of order.
-const SLACK: u64 = BLOCK;
+const SLACK: u64 = 512 << 10;
+/// What may be fetched in vain for any range, however short.
+const ALLOWANCE: u64 = 1 << 20;
 /// What the kernel asks for at a time, unless the program wants more at once.
 const KERNEL_STEP: u64 = 128 << 10;
 
@@ -15,6 +17,8 @@ struct Cursor {
     read: Range<u64>,
     /// The first block not yet asked for.
     asked_to: u64,
+    /// The length of the first read, which a program waited for.
+    first: u64,
     /// The longest single read.
     step: u64,
 }
@@ -26,25 +30,31 @@ pub(super) struct Readers {
 }
 
 impl Readers {
+    /// Whether one reader has come from the start to `size`.
+    pub fn cover(&self, size: u64) -> bool {
+        self.cursors.iter().any(|cursor| cursor.read.start < SLACK && cursor.read.end >= size)
+    }
+
     /// Notes a read, and offers `fetch` the blocks worth having next. `fetch` returns the first one it did not start.
-    pub fn advance(&mut self, read: Range<u64>, max_window: u64, fetch: impl FnOnce(Range<u64>, u64) -> u64) {
+    pub fn advance(&mut self, read: Range<u64>, max_window: u64, fetch: impl FnOnce(Range<u64>) -> u64) {
         let continues = |cursor: &Cursor| read.start.abs_diff(cursor.read.end) <= SLACK;
         let mut cursor = match self.cursors.iter().rposition(continues) {
             Some(index) => self.cursors.remove(index),
-            None => Cursor { read: read.clone(), asked_to: 0, step: 0 },
+            None => Cursor { read: read.clone(), asked_to: 0, first: read.end - read.start, step: 0 },
         };
         cursor.read.end = cursor.read.end.max(read.end);
         cursor.step = cursor.step.max(read.end - read.start);
 
         // A reader that began at the start and got past the header most likely wants it all. Any other is fetched at
-        // most twice what it has used and two blocks, so that a range takes few round trips and wastes little.
+        // most twice what it has used and the allowance, so that a range takes few round trips and wastes little.
         let so_far = cursor.read.end - cursor.read.start;
         let window = match so_far {
             ..KERNEL_STEP => 0,
-            _ if cursor.read.start < SLACK && so_far > BLOCK => 16 * so_far,
+            _ if cursor.read.start < SLACK && so_far > SLACK => 16 * so_far,
             _ => {
-                // The kernel is up to two of its requests ahead of the program.
-                let allowed = 2 * so_far.saturating_sub(2 * cursor.step) + 2 * BLOCK;
+                // The kernel is up to two of its requests ahead of the program, but begins with a long one only if asked.
+                let asked_at_once = if cursor.first > KERNEL_STEP { cursor.first } else { 0 };
+                let allowed = 2 * so_far.saturating_sub(2 * cursor.step).max(asked_at_once) + ALLOWANCE;
                 (cursor.read.start / BLOCK * BLOCK + allowed).saturating_sub(cursor.read.end)
             }
         };
@@ -52,7 +62,7 @@ impl Readers {
         let first = cursor.asked_to.max(read.end.div_ceil(BLOCK));
         let last = (cursor.read.end + window) / BLOCK;
         if first < last {
-            cursor.asked_to = fetch(first..last, window);
+            cursor.asked_to = fetch(first..last);
         }
 
         self.cursors.push(cursor);
@@ -70,7 +80,7 @@ mod tests {
     fn guessed_to(range: Range<u64>) -> u64 {
         let (mut readers, mut end) = (Readers::default(), 0);
         for offset in range.step_by(128 << 10) {
-            readers.advance(offset..offset + (128 << 10), 64 << 20, |blocks, _| {
+            readers.advance(offset..offset + (128 << 10), 64 << 20, |blocks| {
                 end = blocks.end * BLOCK;
                 blocks.end
             });
@@ -79,9 +89,9 @@ mod tests {
     }
 
     #[test]
-    fn a_header_costs_one_more_block_and_a_range_at_most_itself_again() {
+    fn a_header_costs_the_allowance_and_a_range_at_most_itself_again() {
         assert_eq!(guessed_to(0..256 << 10), 1 << 20);
-        assert_eq!(guessed_to(100 << 20..104 << 20), (108 << 20) + BLOCK);
+        assert_eq!(guessed_to(100 << 20..104 << 20), (108 << 20) + 2 * BLOCK);
         assert_eq!(guessed_to(0..100 << 20), 164 << 20);
     }
 }

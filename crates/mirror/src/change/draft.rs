@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::sender::{OnConflict, Stored};
+use super::sender::{Author, OnConflict, Stored};
 use super::{Removal, check_removal};
 use crate::file::{Content, File};
 use crate::node::Stamps;
@@ -11,7 +11,7 @@ use crate::store::Expect;
 use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Result, delta_log, error, tasks};
 
 /// Each copy holds a buffer and may use several connections.
-const PARALLEL_COPIES: usize = 32;
+const PARALLEL_COPIES: usize = tasks::MAX_REQUESTS - 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfExists {
@@ -77,7 +77,7 @@ impl Mirror {
                     self.flush()?;
                 }
                 let on_conflict = if replace { OnConflict::KeepBoth } else { OnConflict::Fail };
-                let stored = self.send(sender, &real, &FileRef::of(file), &seen, on_conflict);
+                let stored = self.send(sender, &real, &FileRef::of(file), &seen, on_conflict, Author::Anyone);
                 match stored.map_err(|error| self.blame_file_above(&real, error))? {
                     Stored::InPlace(_) => self.journal.clear(&real)?,
                     Stored::Aside(_, conflict) => return Err(conflict),
@@ -107,16 +107,22 @@ impl Mirror {
         if self.follow(to)?.starts_with(&self.follow(from)?) {
             return Err(ErrorKind::Invalid.because(format!("{from} cannot be copied onto or into itself")));
         }
-        let (mut files, mut commits) = (Vec::new(), Vec::new());
+        let (mut dirs, mut links, mut files, mut commits) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (path, node) in self.walk(from)? {
             let target = path.moved(from, to);
             match node {
-                Node::Dir(_) => self.make_dirs(&target)?,
+                Node::Dir(_) => dirs.push(target),
                 Node::File(file) if delta_log::is_commit(&target) => commits.push((file, target)),
                 Node::File(file) => files.push((file, target)),
-                Node::Symlink(link, _) => self.symlink(&target, &link)?,
+                Node::Symlink(link, _) => links.push((target, link)),
             }
         }
+        for level in dirs.chunk_by(|a, b| a.depth() == b.depth()) {
+            tasks::parallel_map(level, PARALLEL_COPIES, |dir| self.make_dirs(dir))
+                .into_iter()
+                .collect::<Result<()>>()?;
+        }
+        links.iter().try_for_each(|(target, link)| self.symlink(target, link))?;
         let copy = |(file, target): &(FileRef, LakePath)| {
             let mut draft = self.draft(target, if replace { IfExists::Replace } else { IfExists::Fail })?;
             self.copy_bytes(file, file.attributes().size, |_, bytes| draft.append(bytes))?;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use draft::{Draft, IfExists};
 pub use import::Tag;
-pub(crate) use sender::{OnConflict, Sender};
+pub(crate) use sender::{Author, OnConflict, Sender};
 pub use uploads::OpenForWriting;
 pub(crate) use uploads::Uploads;
 

@@ -14,7 +14,7 @@ use crate::listings::Listings;
 use crate::overlay::next_id;
 use crate::policy::WritePermit;
 use crate::store::{Expect, Remote, Store, UPLOAD_PREFIX, Upload, Version};
-use crate::{Error, ErrorKind, FileRef, LakePath, Mirror, Result, error};
+use crate::{Error, ErrorKind, FileRef, LakePath, Mirror, Result, delta_log, error};
 
 const AUDIT_LOG: &str = "audit.jsonl";
 /// Leaves room for the mark of a conflict within the longest name.
@@ -25,6 +25,14 @@ pub(crate) enum OnConflict {
     Fail,
     /// Ours is stored under another name. Nothing in a Delta log ever is.
     KeepBoth,
+}
+
+/// Who wrote a file, which tells whether a job on Fabric may later append to it through Hadoop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Author {
+    /// Fabric's own mount writes through the Blob API too, so nobody can count on that.
+    Mount,
+    Anyone,
 }
 
 pub(crate) enum Stored {
@@ -80,6 +88,12 @@ impl Sender {
         Ok(moved)
     }
 
+    fn put_new(&self, path: &LakePath, upload: &Upload) -> Result<Arc<Remote>> {
+        let entry = Arc::new(self.audited("upload", path, None, || self.store.put_new(self.permit, path, upload))?);
+        self.listings.learn(path, Some(entry.clone()));
+        Ok(entry)
+    }
+
     /// A file goes only if it is still `seen`.
     pub fn delete(&self, path: &LakePath, seen: &Remote, recursive: bool) -> Result<()> {
         let etag = (!seen.is_dir).then_some(&*seen.etag);
@@ -133,7 +147,7 @@ impl Sender {
 }
 
 impl Mirror {
-    /// Uploads under a temporary name and renames that, so that a reader sees all of the file or none of it.
+    /// A reader sees all of the file or none of it: it goes in one request, or under a temporary name that is renamed.
     pub(crate) fn send(
         &self,
         sender: &Sender,
@@ -141,11 +155,29 @@ impl Mirror {
         file: &FileRef,
         expect: &Expect,
         on_conflict: OnConflict,
+        author: Author,
     ) -> Result<Stored> {
         let dir = path.parent().ok_or_else(|| error::exists(path))?;
         let temporary = sender.temporary(&dir, file.id().unwrap_or_else(next_id));
         let read = |offset, length| self.read_exactly(file, offset, length);
         let upload = Upload { size: file.attributes().size, read: &read };
+        let stored_as = |entry| {
+            let version = Version { dir: dir.clone(), entry };
+            sender.cache.seed(&version, read);
+            version
+        };
+
+        // A log keeps to the rename, whose condition Microsoft documents for OneLake.
+        let is_final = (author == Author::Mount || delta_log::is_data_file(path.name())) && path.delta_log().is_none();
+        let mut reply_was_lost = false;
+        if is_final && *expect == Expect::Absent && sender.store.can_put(path, upload.size) {
+            match sender.put_new(path, &upload) {
+                Ok(entry) => return Ok(Stored::InPlace(stored_as(entry))),
+                // The longer way retries, and finds out what is wrong.
+                Err(error) => reply_was_lost = error.kind == ErrorKind::Unavailable,
+            }
+        }
+
         let discard = || sender.discard(&temporary);
         let uploaded =
             sender.audited("upload", &temporary, Some(path), || sender.store.write(sender.permit, &temporary, &upload));
@@ -154,24 +186,24 @@ impl Mirror {
                 discard();
             }
         })?;
-        let place = |path: &LakePath, expect| {
-            let version = Version { dir: dir.clone(), entry: sender.rename(&temporary, &uploaded, path, expect)? };
-            sender.cache.seed(&version, read);
-            Ok(version)
-        };
+        let place = |path: &LakePath, expect| sender.rename(&temporary, &uploaded, path, expect).map(stored_as);
 
         let outcome = place(path, expect).map(Stored::InPlace).or_else(|error: Error| {
             let is_conflict = matches!(error.kind, ErrorKind::Exists | ErrorKind::Conflict | ErrorKind::NotFound);
-            if !is_conflict || on_conflict == OnConflict::Fail || path.delta_log().is_some() {
+            let keeps_both = on_conflict == OnConflict::KeepBoth && path.delta_log().is_none();
+            if !is_conflict || !(keeps_both || reply_was_lost) {
                 return Err(error);
             }
-            // An earlier try may have got through just before a crash.
+            // An earlier try may have got through, just before a crash or with its reply lost.
             let theirs = self.listings.confirm(path)?.value.map(|entry| Version { dir: dir.clone(), entry });
             if let Some(theirs) = theirs
                 && self.same_bytes(file, &theirs)?
             {
                 discard();
                 return Ok(Stored::InPlace(theirs));
+            }
+            if !keeps_both {
+                return Err(error);
             }
             let aside = dir.child(&conflict_name(path.name()));
             let version = place(&aside, &Expect::Absent)?;
@@ -187,7 +219,7 @@ impl Mirror {
         if self.look_real(path)?.value.is_some() {
             return Err(error::exists(path));
         }
-        self.send(sender, path, file, &Expect::Absent, OnConflict::Fail).map(drop)
+        self.send(sender, path, file, &Expect::Absent, OnConflict::Fail, Author::Anyone).map(drop)
     }
 
     pub(crate) fn same_bytes(&self, ours: &FileRef, theirs: &Version) -> Result<bool> {

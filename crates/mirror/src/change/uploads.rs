@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::sender::{OnConflict, Stored};
+use super::sender::{Author, OnConflict, Stored};
 use super::{Sender, is_same};
 use crate::file::{Content, File};
 use crate::overlay::Slot;
@@ -34,7 +34,7 @@ struct Queue {
     workers: usize,
     retry_is_due: bool,
     /// Found in the background, and not yet reported.
-    conflicts: Vec<Error>,
+    conflicts: Vec<(LakePath, Error)>,
 }
 
 /// Holds back a file's upload while a program has it open.
@@ -97,7 +97,7 @@ impl Mirror {
             self.upload(sender, path, false)
         });
         let mut failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
-        failures.append(&mut self.uploads.0.lock().conflicts);
+        failures.extend(self.uploads.0.lock().conflicts.drain(..).map(|(_, conflict)| conflict));
         let Some(error) = Error::combine(&failures) else { return Ok(()) };
         // Only these kinds mean the same to a caller that asked about another path.
         let is_general = matches!(
@@ -215,8 +215,8 @@ impl Mirror {
 
     fn take_conflict(&self, path: &LakePath) -> Result<()> {
         let conflicts = &mut self.uploads.0.lock().conflicts;
-        let about_it = conflicts.iter().position(|conflict| conflict.message.starts_with(&format!("{path} ")));
-        about_it.map_or(Ok(()), |at| Err(conflicts.remove(at)))
+        let about_it = conflicts.iter().position(|(about, _)| about == path);
+        about_it.map_or(Ok(()), |at| Err(conflicts.remove(at).1))
     }
 
     fn enqueue(&self, path: LakePath) {
@@ -287,13 +287,14 @@ impl Mirror {
                 &FileRef::of(file.clone()),
                 &Expect::of(slot.base.as_deref()),
                 OnConflict::KeepBoth,
+                Author::Mount,
             )?,
         };
         let (version, stays) = match stored {
             Stored::InPlace(version) => (version, file.writers.lock().open > 0),
             Stored::Aside(version, conflict) => {
                 tracing::warn!("{conflict}");
-                self.uploads.0.lock().conflicts.push(conflict);
+                self.uploads.0.lock().conflicts.push((path.clone(), conflict));
                 (version, false)
             }
         };

@@ -1,26 +1,24 @@
 //! What the store holds, as far as it was asked within the listing TTL.
 
+mod known;
 mod stored;
+mod trees;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use known::{Known, Listing, Oldest};
 use lsm_config::{Settings, WriteMode};
 use parking_lot::Mutex;
 use stored::Stored;
 
 use crate::cache::disk::Disk;
 use crate::guess::Habits;
-use crate::overlay::Snapshot;
-use crate::store::{Entries, Reach, Remote, Store, UPLOAD_PREFIX, find};
+use crate::store::{Entries, Reach, Remote, Store, UPLOAD_PREFIX};
 use crate::{DELTA_LOG, ErrorKind, LakePath, Result, Seen, delta_log, error};
 
-/// To find one name we list this many, which costs about as much as asking for the name and answers its neighbours.
-const FIRST_PAGE: usize = 500;
-/// After this many questions about single names in a large folder, listing all of it is the better bet.
-const QUESTIONS_BEFORE_LISTING: usize = 32;
 /// Expired folders are dropped whenever the number of folders has doubled, from this many on.
 const FIRST_SWEEP: usize = 1024;
 
@@ -37,6 +35,8 @@ pub(crate) struct Listings {
 struct Folders {
     by_path: BTreeMap<LakePath, Arc<Folder>>,
     sweep_at: usize,
+    /// Counts the times that something was found to be out of date, which a listing on its way may still show.
+    doubts: u64,
 }
 
 #[derive(Default)]
@@ -45,22 +45,6 @@ pub(crate) struct Folder {
     asking: Mutex<()>,
     known: Mutex<Known>,
     pub habits: Mutex<Habits>,
-}
-
-#[derive(Default)]
-struct Known {
-    listing: Option<Listing>,
-    /// What was learned of single names after the listing, and when.
-    facts: BTreeMap<Arc<str>, (Instant, Option<Arc<Remote>>)>,
-    questions: usize,
-}
-
-#[derive(Clone)]
-struct Listing {
-    asked_at: Instant,
-    /// `None` if there is no such folder.
-    entries: Option<Entries>,
-    complete: bool,
 }
 
 impl Listings {
@@ -142,44 +126,6 @@ impl Listings {
         Ok(Seen { value, fresh_until: asked_at + self.ttl_of(path) })
     }
 
-    /// All that is below `dir` now, in one listing. `None` if there is no such folder.
-    pub fn snapshot(&self, dir: &LakePath) -> Result<Option<Snapshot>> {
-        let mut dirs = BTreeMap::<String, Entries>::new();
-        if self.offline {
-            let mut waiting = vec![dir.clone()];
-            while let Some(next) = waiting.pop() {
-                let Some(listing) = self.ask(&next, &self.folder(&next), Reach::Children)? else { continue };
-                waiting.extend(listing.value.iter().filter(|entry| entry.is_dir).map(|entry| next.child(&entry.name)));
-                dirs.insert(next.strip_prefix(dir).unwrap_or_default().to_owned(), listing.value);
-            }
-        } else {
-            let asked_at = Instant::now();
-            let Some(found) = absent_as_none(self.store.list(dir, Reach::Tree)).map_err(|error| error.context(dir))?
-            else {
-                self.install(dir, &self.folder(dir), Listing { asked_at, entries: None, complete: true });
-                return Ok(None);
-            };
-            let mut grouped = BTreeMap::from([(String::new(), Vec::new())]);
-            for (parent, entry) in found.entries {
-                // An empty folder within a log is known to be empty. Elsewhere it could be a shortcut.
-                if entry.is_dir && dir.name() == DELTA_LOG {
-                    grouped.entry(format!("{parent}/{}", entry.name).trim_start_matches('/').to_owned()).or_default();
-                }
-                grouped.entry(parent).or_default().push(entry);
-            }
-            for (relative, entries) in grouped {
-                let (path, entries) = (dir.child(&relative), sorted(entries));
-                self.install(
-                    &path,
-                    &self.folder(&path),
-                    Listing { asked_at, entries: Some(entries.clone()), complete: true },
-                );
-                dirs.insert(relative, entries);
-            }
-        }
-        Ok(dirs.contains_key("").then(|| Snapshot { origin: dir.clone(), dirs }))
-    }
-
     /// The last listing of `dir`, however old or partial, without asking.
     pub fn peek(&self, dir: &str) -> Option<(Arc<Folder>, Entries)> {
         let folder = self.folders.lock().by_path.get(dir)?.clone();
@@ -201,17 +147,6 @@ impl Listings {
 
     pub fn is_known_absent(&self, dir: &LakePath) -> bool {
         self.is_fresh(dir) && self.peek(dir.as_str()).is_none()
-    }
-
-    /// Lists `dir` ahead of need, unless it is known. Returns the children if it asked.
-    pub fn warm(&self, dir: &LakePath) -> Option<Entries> {
-        let folder = self.folder(dir);
-        let _alone = folder.asking.try_lock()?;
-        if self.is_fresh(dir) || self.ttl_of(dir).is_zero() || self.offline {
-            return None;
-        }
-        // One page at most, since it is only a guess.
-        Some(self.ask(dir, &folder, Reach::FirstPage(10 * FIRST_PAGE)).ok()??.value)
     }
 
     /// Notes a change that we made to the store.
@@ -237,11 +172,14 @@ impl Listings {
     }
 
     pub fn forget_all(&self) {
-        self.folders.lock().by_path.clear();
+        let mut folders = self.folders.lock();
+        folders.doubts += 1;
+        folders.by_path.clear();
     }
 
     fn forget_below(&self, path: &LakePath) {
         let mut folders = self.folders.lock();
+        folders.doubts += 1;
         for (dir, _) in folders.at_and_below(path) {
             folders.by_path.remove(&dir);
         }
@@ -314,6 +252,7 @@ impl Listings {
             && let Some(table) = dir.parent()
         {
             let mut folders = self.folders.lock();
+            folders.doubts += 1;
             for (path, folder) in folders.at_and_below(&table).into_iter().filter(|(path, _)| !path.starts_with(dir)) {
                 // A new folder, so that a listing that is on its way cannot land in it.
                 let known = Mutex::new(folder.known.lock().doubting_absences());
@@ -329,69 +268,6 @@ impl Folders {
         let below = self.by_path.range::<str, _>((Bound::Included(&*first), Bound::Excluded(&*end)));
         let found = self.by_path.get_key_value(path).into_iter().chain(below);
         found.map(|(path, folder)| (path.clone(), folder.clone())).collect()
-    }
-}
-
-impl Known {
-    fn answer(&self, name: &str, oldest: Oldest) -> Option<(Instant, Option<Arc<Remote>>)> {
-        let from_listing = || {
-            let listing = self.listing.as_ref()?;
-            let found = listing.entries.as_ref().and_then(|entries| find(entries, name)).cloned();
-            (found.is_some() || listing.complete).then_some((listing.asked_at, found))
-        };
-        self.facts.get(name).cloned().or_else(from_listing).filter(|(at, _)| oldest.admits(*at))
-    }
-
-    /// The listing with the facts applied, and when it was asked for. `None` if there is no such folder.
-    fn merged(&self) -> Option<Seen<Entries>> {
-        let listing = self.listing.as_ref()?;
-        let mut entries = listing.entries.clone()?;
-        if !self.facts.is_empty() {
-            let listed = entries.iter().filter(|entry| !self.facts.contains_key(&entry.name));
-            let mut all: Vec<_> =
-                listed.chain(self.facts.values().filter_map(|(_, entry)| entry.as_ref())).cloned().collect();
-            all.sort_by(|a, b| a.name.cmp(&b.name));
-            entries = all.into();
-        }
-        Some(Seen { value: entries, fresh_until: listing.asked_at })
-    }
-
-    /// How much to list for a name that is not known, or `None` to ask for that name alone.
-    fn worth_listing(&mut self, oldest: Oldest) -> Option<Reach> {
-        let Some(listing) = self.listing.as_ref().filter(|listing| oldest.admits(listing.asked_at)) else {
-            return Some(Reach::FirstPage(FIRST_PAGE));
-        };
-        self.questions += 1;
-        let is_small = listing.entries.as_ref().is_none_or(|entries| entries.len() < FIRST_PAGE);
-        (is_small || self.questions > QUESTIONS_BEFORE_LISTING).then_some(Reach::Children)
-    }
-
-    fn doubting_absences(&self) -> Self {
-        let listing = self.listing.clone().filter(|listing| listing.entries.is_some());
-        let mut facts = self.facts.clone();
-        let is_listed =
-            |name: &str| listing.iter().flat_map(|listing| &listing.entries).any(|all| find(all, name).is_some());
-        facts.retain(|name, (_, entry)| entry.is_some() || is_listed(name));
-        Self { listing: listing.map(|listing| Listing { complete: false, ..listing }), facts, questions: 0 }
-    }
-
-    fn is_useful(&self, oldest: Oldest) -> bool {
-        let times = self.listing.iter().map(|listing| listing.asked_at);
-        times.chain(self.facts.values().map(|(at, _)| *at)).any(|at| oldest.admits(at))
-    }
-}
-
-/// The age limit of an answer, fixed when the question is put so that waiting cannot spoil a shared reply.
-#[derive(Clone, Copy)]
-struct Oldest(Option<Instant>);
-
-impl Oldest {
-    fn new(ttl: Duration) -> Self {
-        Self(Instant::now().checked_sub(ttl))
-    }
-
-    fn admits(self, asked_at: Instant) -> bool {
-        self.0.is_none_or(|oldest| asked_at >= oldest)
     }
 }
 

@@ -86,13 +86,16 @@ impl Store for FolderStore {
         // Git keeps no empty folder, but every lakehouse has these.
         let mut waiting = if dir.is_managed() && !place.exists() { Vec::new() } else { vec![String::new()] };
         while let Some(parent) = waiting.pop() {
+            if reach.limit().is_some_and(|limit| entries.len() >= limit) {
+                return Ok(Found { entries, complete: false });
+            }
             for entry in fs::read_dir(place.join(&parent)).map_err(failed(dir))? {
                 let entry = entry?;
                 // A dangling link, or a name that is not text, could not be in OneLake.
                 let (Ok(metadata), Ok(name)) = (fs::metadata(entry.path()), entry.file_name().into_string()) else {
                     continue;
                 };
-                if metadata.is_dir() && reach == Reach::Tree {
+                if metadata.is_dir() && reach.is_recursive() {
                     waiting.push(if parent.is_empty() { name.clone() } else { format!("{parent}/{name}") });
                 }
                 entries.push((parent.clone(), describe(&name, &metadata)));

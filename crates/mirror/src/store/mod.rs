@@ -63,7 +63,19 @@ pub(crate) enum Reach {
     /// About this many children.
     FirstPage(usize),
     Children,
+    /// About this many of all that is below.
+    FirstPageOfTree(usize),
     Tree,
+}
+
+impl Reach {
+    pub fn is_recursive(self) -> bool {
+        matches!(self, Self::FirstPageOfTree(_) | Self::Tree)
+    }
+
+    pub fn limit(self) -> Option<usize> {
+        if let Self::FirstPage(limit) | Self::FirstPageOfTree(limit) = self { Some(limit) } else { None }
+    }
 }
 
 pub(crate) struct Found {
@@ -102,6 +114,16 @@ pub(crate) trait Store: Send + Sync {
 
     /// Writes a file and its missing parents. It is neither atomic nor conditional, so `path` must be a private name.
     fn write(&self, permit: WritePermit, path: &LakePath, upload: &Upload) -> Result<Remote>;
+
+    /// Whether [`put_new`](Self::put_new) is worth trying.
+    fn can_put(&self, _path: &LakePath, _size: u64) -> bool {
+        false
+    }
+
+    /// Stores a file at a free name in one atomic request, which is never repeated. Hadoop cannot append to it later.
+    fn put_new(&self, _: WritePermit, path: &LakePath, _upload: &Upload) -> Result<Remote> {
+        Err(ErrorKind::Invalid.because(format!("{path} cannot be stored in one request")))
+    }
 
     /// Makes a folder and its missing parents. One that exists is no failure.
     fn make_dir(&self, permit: WritePermit, path: &LakePath) -> Result<()>;
