@@ -14,6 +14,14 @@ from tests.support.site import RUNTIME_CACHE
 STOCK_SPARK = Path(__file__).with_name("stock_spark.py")
 
 
+def share_runtime(trial: Trial) -> None:
+    """Jars and start-up archives are kept from run to run, as they are for a user."""
+    trial.lake.state.mkdir(mode=0o700, exist_ok=True)
+    if not (link := trial.lake.state / "runtime").exists():
+        RUNTIME_CACHE.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(RUNTIME_CACHE)
+
+
 class Process:
     def __init__(self, trial: Trial, program: list[str], env: dict[str, str]) -> None:
         self.log = trial.lake.folder / "stderr.log"
@@ -39,11 +47,7 @@ class Server(Process):
     """`local-spark-mcp` with default settings. The official client's own work would be on the clock."""
 
     def __init__(self, trial: Trial, profile: str = DEFAULT_PROFILE, **settings: str) -> None:
-        if not trial.lake.state.exists():
-            # Jars and start-up archives are kept from run to run, as they are for a user.
-            trial.lake.state.mkdir(mode=0o700)
-            RUNTIME_CACHE.mkdir(parents=True, exist_ok=True)
-            (trial.lake.state / "runtime").symlink_to(RUNTIME_CACHE)
+        share_runtime(trial)
         super().__init__(trial, [command("local-spark-mcp", profile)], trial.lake.env(**settings))
         self.ids = itertools.count()
         self.ask(
@@ -84,12 +88,12 @@ class StockSpark(Process):
         env = trial.lake.env(env={"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": command("python", profile)})
         super().__init__(trial, [command("python", profile), str(STOCK_SPARK), str(setup_file(trial, profile))], env)
 
-    def ask(self, tables: list[str], query: str) -> Any:
+    def ask(self, tables: list[str], query: str, arrow: bool = False) -> Any:
         address = self.trial.bench.emulator.onelake.removeprefix("http://")
         root = f"abfs://{workspace_id('Analytics')}@{address}"
         names = (table.split(".") for table in tables)
         urls = [f"{root}/{item_id('Analytics', f'{lakehouse}.Lakehouse')}/Tables/{name}" for lakehouse, name in names]
-        self.send({"tables": dict(zip(tables, urls, strict=True)), "query": query})
+        self.send({"tables": dict(zip(tables, urls, strict=True)), "query": query, "arrow": arrow})
         return self.receive()
 
     def sql(self, query: str, touches: str) -> Any:

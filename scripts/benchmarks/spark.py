@@ -2,11 +2,15 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+
+import pyarrow as pa
 
 from scripts.benchmarks import tables
 from scripts.benchmarks.harness import OURS, Bench, Scenario, Target, Trial, check, run_trial
-from scripts.benchmarks.sessions import Server, StockSpark, prepare_stock_spark, setup_file
-from scripts.benchmarks.targets import faster_than, under
+from scripts.benchmarks.sessions import Server, StockSpark, prepare_stock_spark, setup_file, share_runtime
+from scripts.benchmarks.targets import faster_than, under, versus
+from tests.kernel.host import start_worker
 
 STOCK = "stock Spark"
 Session = Server | StockSpark
@@ -40,13 +44,18 @@ def first_use(trial: Trial, profile: str) -> None:
         server.call("run_code", code=WAIT_FOR_ARCHIVE.format(state_root=str(trial.lake.state)))
 
 
+def prepared_profiles(bench: Bench) -> Iterator[str]:
+    tables.small_tables(bench, "Sales", 4)
+    for profile in bench.profiles:
+        run_trial(bench, OURS, functools.partial(first_use, profile=profile))
+        yield profile
+
+
 def on_each_profile(bench: Bench, rows: dict[str, list[Target]], workload: Workload) -> Iterator[Scenario]:
     def contender(kind: type[Session], profile: str) -> Callable[[Trial], None]:
         return lambda trial: workload(trial, functools.partial(kind, trial, profile), f", {profile}")
 
-    tables.small_tables(bench, "Sales", 4)
-    for profile in bench.profiles:
-        run_trial(bench, OURS, functools.partial(first_use, profile=profile))
+    for profile in prepared_profiles(bench):
         contenders = {OURS: contender(Server, profile), STOCK: contender(StockSpark, profile)}
         yield Scenario({f"{row}, {profile}": targets for row, targets in rows.items()}, contenders)
 
@@ -109,4 +118,61 @@ def scan(bench: Bench) -> Iterator[Scenario]:
     return on_each_profile(bench, {first: [faster_than(STOCK, 1)], again: [faster_than(STOCK, 2)]}, workload)
 
 
-MAKERS = [session, preload, scan]
+def long_queries(bench: Bench) -> Iterator[Scenario]:
+    """Our settings are for short queries, and may slow none of these."""
+    rows = bench.scaled(20_000_000)
+    keys = f"SELECT xxhash64(id DIV 2) AS key FROM range({2 * (rows // 2)})"
+    queries = {
+        f"Hash {5 * rows:,} strings": (f"SELECT count_if(xxhash64(string(id)) != 0) FROM range({5 * rows})", 5 * rows),
+        f"Join {rows:,} rows by shuffle and sort": (
+            f"SELECT count(*) FROM ({keys}) JOIN ({keys}) USING (key)",
+            2 * rows,
+        ),
+    }
+    write = f"Write a table of {rows:,} rows"
+
+    def workload(trial: Trial, start: Callable[[], Session], suffix: str) -> None:
+        session = start()
+        total(session, "Sales.t0")
+        for row, (query, expected) in queries.items():
+            with trial.timing(row + suffix):
+                found = session.sql(query, "Sales.t0")
+            check(found == [[expected]], f"the count is {found}, not {expected}")
+        with trial.timing(write + suffix):
+            session.sql(f"INSERT INTO Sales.t0 SELECT key, 1 FROM ({keys})", "Sales.t0")
+        total(session, "Sales.t0", tables.SMALL_ROWS + rows)
+
+    return on_each_profile(bench, {row: [versus(STOCK)] for row in (*queries, write)}, workload)
+
+
+def arrow(bench: Bench) -> Iterator[Scenario]:
+    """Ours reach a host over the worker protocol. Stock Spark's only reach its own Python."""
+    rows = bench.scaled(5_000_000)
+    query = "SELECT id, id / 3 AS third, string(id) AS name FROM range(0, {}, 1, 8)".format
+    ways = {f"{rows:,} rows as Arrow": {"arrow": True, "limit": rows}, "The same in batches": {"stream": True}}
+
+    def ours(trial: Trial, profile: str) -> None:
+        share_runtime(trial)
+        worker = trial.enter(start_worker(SimpleNamespace(env=trial.lake.env, project=trial.lake.folder), profile))
+        worker.call("init", state_root=str(trial.lake.state))
+        worker.call("run_sql", sql=query(1000), arrow=True)
+        for row, params in ways.items():
+            with trial.timing(f"{row}, {profile}"):
+                reply = worker.ask("run_sql", sql=query(rows), **params)
+            blobs = [blob for frame in (reply, *reply["events"]) for blob in frame["blobs"]]
+            check(sum(pa.ipc.open_stream(blob).read_all().num_rows for blob in blobs) == rows, "rows are missing")
+
+    def stock(trial: Trial, profile: str) -> None:
+        session = StockSpark(trial, profile)
+        session.ask([], query(1000), arrow=True)
+        for row in ways:
+            with trial.timing(f"{row}, {profile}"):
+                found = session.ask([], query(rows), arrow=True)
+            check(found["rows"] == [[rows]], "rows are missing")
+
+    for profile in prepared_profiles(bench):
+        contenders = {OURS: functools.partial(ours, profile=profile), STOCK: functools.partial(stock, profile=profile)}
+        yield Scenario({f"{row}, {profile}": [versus(STOCK)] for row in ways}, contenders)
+
+
+MAKERS = [session, preload, scan, long_queries, arrow]

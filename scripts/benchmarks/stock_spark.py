@@ -79,7 +79,10 @@ def serve(setup_file: Path) -> None:
             spark.sql(f"CREATE DATABASE IF NOT EXISTS {lakehouse}")
         with ThreadPoolExecutor(CLONES_AT_ONCE) as pool:
             list(pool.map(clone, untouched, untouched.values()))
-        rows = spark.sql(request["query"]).collect() if request["query"] else []
+        if request["arrow"]:
+            rows = [[sum(batch.num_rows for batch in spark.sql(request["query"])._collect_as_arrow())]]
+        else:
+            rows = spark.sql(request["query"]).collect() if request["query"] else []
         print(json.dumps({"rows": rows, "clones": len(cloned)}), file=replies, flush=True)
     # Otherwise the JVM would still be exiting on the next contender's time.
     jvm = spark.sparkContext._gateway.proc
