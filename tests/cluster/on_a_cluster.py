@@ -19,8 +19,8 @@ PATIENCE_S = 400
 CLUSTER_SECRET = "made-up-for-the-cluster"
 CONFIG = f"""
 [spark.extra_configs]
-spark.authenticate = "true"
-spark.authenticate.secret = "{CLUSTER_SECRET}"
+"spark.authenticate" = "true"
+"spark.authenticate.secret" = "{CLUSTER_SECRET}"
 spark.driver.extraJavaOptions = "{QUICK_JVM}"
 spark.executor.extraJavaOptions = "{QUICK_JVM}"
 spark.scheduler.minRegisteredResourcesRatio = "1"

@@ -273,8 +273,8 @@ impl Request {
         if !makes_secret && !self.extra_configs.contains_key("spark.authenticate") {
             return Err(Error::Setting(format!(
                 "anyone who reaches {} could pose as an executor and read your lakehouses: in [spark.extra_configs], \
-                 set spark.authenticate to \"true\" and spark.authenticate.secret to the cluster's secret, or \
-                 spark.authenticate to \"false\" if you trust the whole network",
+                 set \"spark.authenticate\" = true and \"spark.authenticate.secret\" to the cluster's secret, or \
+                 \"spark.authenticate\" = false if you trust the whole network",
                 address.ip()
             )));
         }
