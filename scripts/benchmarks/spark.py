@@ -149,7 +149,10 @@ def arrow(bench: Bench) -> Iterator[Scenario]:
     """Ours reach a host over the worker protocol. Stock Spark's only reach its own Python."""
     rows = bench.scaled(5_000_000)
     query = "SELECT id, id / 3 AS third, string(id) AS name FROM range(0, {}, 1, 8)".format
-    ways = {f"{rows:,} rows as Arrow": {"arrow": True, "limit": rows}, "The same in batches": {"stream": True}}
+    ways = {
+        f"{rows:,} rows as Arrow, with a limit": {"arrow": True, "limit": rows},
+        "The same in batches, with none": {"stream": True},
+    }
 
     def ours(trial: Trial, profile: str) -> None:
         share_runtime(trial)
@@ -165,9 +168,9 @@ def arrow(bench: Bench) -> Iterator[Scenario]:
     def stock(trial: Trial, profile: str) -> None:
         session = StockSpark(trial, profile)
         session.ask([], query(1000), arrow=True)
-        for row in ways:
+        for row, params in ways.items():
             with trial.timing(f"{row}, {profile}"):
-                found = session.ask([], query(rows), arrow=True)
+                found = session.ask([], query(rows) + (f" LIMIT {rows}" if "limit" in params else ""), arrow=True)
             check(found["rows"] == [[rows]], "rows are missing")
 
     for profile in prepared_profiles(bench):

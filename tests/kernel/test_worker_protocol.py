@@ -129,6 +129,18 @@ def test_tables_travel_as_arrow(worker):
     assert table_in(empty["blobs"][0]).column_names == ["a"]
 
 
+def test_partitions_that_are_computed_ahead_keep_their_order_and_the_sessions_confs(worker):
+    worker.call("create_context", id="legacy")
+    worker.call("run_sql", sql="SET spark.sql.legacy.timeParserPolicy = LEGACY", context="legacy")
+    # Only the old parser ignores the rest of the text, and a computed format makes the task choose the parser.
+    sql = (
+        "SELECT day(to_date(concat('2026-01-', id, ' rest'), if(id > 0, 'yyyy-MM-dd', ''))) AS d FROM range(1, 8, 1, 7)"
+    )
+    reply = worker.ask("run_sql", sql=sql, stream=True, context="legacy")
+    worker.call("drop_context", id="legacy")
+    assert [table_in(event["blobs"][0])["d"].to_pylist() for event in reply["events"]] == [[n] for n in range(1, 8)]
+
+
 def test_a_secret_is_redacted_in_arrow(worker):
     worker.code("import os; os.environ['LOCAL_SPARK_SECRET_KEY'] = 'hunter2-hunter2'")
     worker.code("secret = notebookutils.credentials.getSecret('vault', 'key')")

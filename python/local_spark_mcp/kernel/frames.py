@@ -7,7 +7,9 @@ import decimal
 import importlib
 import math
 import sys
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from .output import Secrets
@@ -15,6 +17,8 @@ from .scope import Json
 
 # Spark writes these itself: Python would lose the session's time zone, or has no such type.
 _AS_TEXT = ("timestamp", "date", "time", "interval", "variant")
+# About how much of a result is computed ahead of the part that is being sent.
+_BYTES_AHEAD = 256 << 20
 _RESULT_COUNTS = {"num_inserted_rows": "inserted", "num_updated_rows": "updated", "num_deleted_rows": "deleted"}
 
 
@@ -153,7 +157,7 @@ def arrow_schema(frame: Any) -> Any:
 
 
 def spark_batches(frame: Any) -> Iterator[tuple[int, Any]]:
-    """Each partition's number and record batches, in order. The JVM makes them, and holds one partition at a time."""
+    """Each partition's number and record batches, in order. The JVM makes them, a few partitions ahead."""
     import pyarrow as pa
     from pyspark.serializers import NoOpSerializer
 
@@ -162,7 +166,26 @@ def spark_batches(frame: Any) -> Iterator[tuple[int, Any]]:
     load = next(home._load_from_socket for home in homes if hasattr(home, "_load_from_socket"))
     context, schema = frame.sparkSession.sparkContext, arrow_schema(frame)
     batches = frame._jdf.toArrowBatchRdd().toJavaRDD()
-    for partition in range(batches.getNumPartitions()):
+    # The jobs belong to the cell, and as with `collect`, their tasks find the session's confs among these.
+    properties = context._jsc.sc().getLocalProperties().clone()
+    properties.putAll(frame.sparkSession._jsparkSession.sessionState().conf().settings())
+
+    def fetch(partition: int) -> list[Any]:
+        context._jsc.sc().setLocalProperties(properties)
         served = context._jvm.PythonRDD.runJob(context._jsc.sc(), batches, [partition])
-        for message in load(served, NoOpSerializer()):
-            yield partition, pa.ipc.read_record_batch(pa.py_buffer(message), schema)
+        return [pa.ipc.read_record_batch(pa.py_buffer(message), schema) for message in load(served, NoOpSerializer())]
+
+    count, cores, largest = batches.getNumPartitions(), context.defaultParallelism, 0
+    pool, started = ThreadPoolExecutor(cores), deque[Future[list[Any]]]()
+    try:
+        for partition in range(count):
+            # The first goes alone, to show how large they are.
+            width = min(cores, 1 + _BYTES_AHEAD // largest) if largest else 1
+            started.extend(
+                pool.submit(fetch, each) for each in range(count)[partition + len(started) : partition + width]
+            )
+            found = started.popleft().result()
+            largest = max(largest, 1, sum(batch.nbytes for batch in found))
+            yield from ((partition, batch) for batch in found)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
