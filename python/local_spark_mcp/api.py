@@ -20,6 +20,9 @@ from local_spark_mcp.kernel.scope import Json
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+# The settings that no flag can hold.
+_SPARK_TABLES = ("extra_configs", "env")
+
 
 class NotebookError(Exception):
     """A notebook failed. `report` is what `run_notebook` would have returned."""
@@ -102,11 +105,17 @@ def _settings(settings: Mapping[str, Any] | None, flags: dict[str, Any]) -> Json
             arguments.append("--no-config")
         elif value is not None and value is not False:
             arguments.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
-    for key, value in (settings or {}).items():
+    others = dict(settings or {})
+    tables = {name: others.pop(f"spark.{name}", {}) for name in _SPARK_TABLES}
+    for key, value in others.items():
         arguments.append(f"--set={key}={','.join(map(str, value)) if isinstance(value, list | tuple) else value}")
     loaded, problems = _native.load_settings(arguments)
     for problem in problems:
         warnings.warn(problem, stacklevel=4)
+    for name, table in tables.items():
+        if not isinstance(table, Mapping):
+            raise ValueError(f"spark.{name} must be a dict")
+        loaded["spark"][name] |= {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in table.items()}
     return loaded
 
 

@@ -188,7 +188,9 @@ def test_a_mount_at_another_place_serves_the_same_calls(site, profile):
     """A script's own process cannot be given a private `/lakehouse`."""
     checks = [SETUP, "import notebookutils", FILE_CALLS, "root = '/lakehouse/default'; out = root + '/Files'"]
     body = "\n".join(map(textwrap.dedent, [*checks, LIBRARIES["deltalake"], LIBRARIES["duckdb"]]))
-    script = f"import local_spark_mcp\nwith local_spark_mcp.session():\n{textwrap.indent(body, '    ')}"
+    body += "assert os.environ['STAGE'] == 'test'"
+    settings = {"spark.env": {"STAGE": "test"}, "spark.extra_configs": {"a.b": True}}
+    script = f"import local_spark_mcp\nwith local_spark_mcp.session({settings}):\n{textwrap.indent(body, '    ')}"
     subprocess.run([command("python", profile), "-c", script], env=site.env(), cwd=site.project, check=True)
 
 
