@@ -13,6 +13,8 @@ mod presenter;
 pub mod process;
 #[cfg(any(windows, test))]
 mod projfs;
+#[cfg(test)]
+mod testing;
 #[cfg(windows)]
 mod windows;
 #[cfg_attr(not(any(windows, test)), expect(dead_code, reason = "only ProjFS respells names"))]

@@ -2,6 +2,8 @@
 
 use lsm_mirror::{LakePath, Result};
 
+use crate::intake::{Depth, Intake};
+
 /// How much of a path a program is about to use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wanted {
@@ -25,19 +27,15 @@ pub(crate) trait Presenter: Send + Sync {
     /// Anything may have changed.
     fn all_changed(&self);
 
-    /// Brings into the mirror what programs have changed at `path` and in it, or if `deep`, anywhere below it.
+    /// Brings into the mirror what programs have changed at `path`, and to `depth` below it.
     /// It runs before each call of the local API on that path.
-    fn settle(&self, _path: &LakePath, _deep: bool) -> Result<()> {
+    fn settle(&self, _path: &LakePath, _depth: Depth) -> Result<()> {
         Ok(())
     }
 
-    fn settle_all(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Reports, once, the changes that programs made and the mirror refused.
-    fn take_refusals(&self) -> Result<()> {
-        Ok(())
+    /// Where programs write real files, what takes those in.
+    fn intake(&self) -> Option<&Intake> {
+        None
     }
 
     /// Puts real files at `path`, for programs that cannot fetch on demand.

@@ -17,12 +17,21 @@ pub(crate) fn is_forbidden(name: &str) -> bool {
 pub(crate) fn plain(name: &str) -> String {
     let escaped = escape(name);
     // One that looks marked is marked again, so that taking a mark off is always right.
-    if unmark(&escaped).is_some() { mark(&escaped) } else { escaped }
+    if is_marked(&escaped) { mark(&escaped) } else { escaped }
 }
 
 /// The spelling of a name that another equals but for case.
 pub(crate) fn marked(name: &str) -> String {
     mark(&escape(name))
+}
+
+pub(crate) fn is_marked(spelling: &str) -> bool {
+    unmark(spelling).is_some()
+}
+
+/// How the marked spellings of `name` begin.
+pub(crate) fn marked_start(name: &str) -> String {
+    [split_extension(&escape(name)).0, MARK].concat()
 }
 
 /// `None` if no name is spelled so.

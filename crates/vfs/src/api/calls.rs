@@ -33,6 +33,10 @@ pub(super) fn answer(
         }
         Request::Mkdirs { path } => {
             let path = files.path(&path)?;
+            // Spark asks for the same folder again and again, and a presenter would check all that is in it.
+            if mirror.look(&path)?.value.is_some_and(|node| node.is_dir()) {
+                return reply(());
+            }
             reply(daemon.changing(&[&path], || mirror.make_dirs(&path))?)
         }
         Request::Rename { from, to, overwrite } => {

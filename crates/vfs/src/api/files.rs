@@ -9,6 +9,7 @@ use lsm_mirror::{Draft, ErrorKind, FileRef, IfExists, LakePath, Location, Mirror
 
 use super::protocol::{CreateMode, Entry, EntryKind, MAX_TRANSFER, Opened};
 use crate::daemon::Daemon;
+use crate::intake::Depth;
 use crate::presenter::Wanted;
 
 enum Handle {
@@ -43,16 +44,18 @@ impl<'a> Files<'a> {
 
     /// The path that a call names, ready to be read or changed.
     pub fn path(&self, text: &str) -> Result<LakePath> {
-        let path = self.mirror.path(text)?;
-        self.daemon.present(|presenter| presenter.settle(&path, false))?;
-        path.parent().map_or(Ok(()), |dir| self.touch(&dir))?;
-        Ok(path)
+        self.settled(text, Depth::Entry)
     }
 
     /// As [`path`](Self::path), for a call on all that is below it.
     pub fn tree(&self, text: &str) -> Result<LakePath> {
-        let path = self.path(text)?;
-        self.daemon.present(|presenter| presenter.settle(&path, true))?;
+        self.settled(text, Depth::All)
+    }
+
+    fn settled(&self, text: &str, depth: Depth) -> Result<LakePath> {
+        let path = self.mirror.path(text)?;
+        self.daemon.present(|presenter| presenter.settle(&path, depth))?;
+        path.parent().map_or(Ok(()), |dir| self.touch(&dir))?;
         Ok(path)
     }
 
@@ -85,7 +88,7 @@ impl<'a> Files<'a> {
             let names = self.mirror.branches(&location)?.into_iter().filter(|(name, _)| name.as_str() >= from);
             return Ok(names.map(|(name, _)| entry(&name, &Node::dir(SystemTime::UNIX_EPOCH))).collect());
         }
-        let dir = self.path(text)?;
+        let dir = self.settled(text, Depth::Children)?;
         self.touch(&dir)?;
         let children = self.mirror.list(&dir)?.value;
         Ok(children.iter().filter(|(name, _)| &**name >= from).map(|(name, node)| entry(name, node)).collect())

@@ -11,6 +11,7 @@ use lsm_mirror::{Credential, LakePath, Mirror, Purpose, Result};
 
 use super::{Launch, log, mountpoint};
 use crate::api::{self, Info, PresenterKind};
+use crate::intake::Intake;
 use crate::presenter::{Presenter, Wanted};
 
 /// How the mirror is shown as a folder.
@@ -106,7 +107,11 @@ impl Daemon {
     }
 
     pub fn settle(&self) -> Result<()> {
-        self.present(|presenter| presenter.settle_all())
+        self.with_intake(Intake::settle_recent)
+    }
+
+    fn with_intake(&self, work: fn(&Intake) -> Result<()>) -> Result<()> {
+        self.present(|presenter| presenter.intake().map_or(Ok(()), work))
     }
 
     pub fn present<T: Default>(&self, work: impl FnOnce(&dyn Presenter) -> Result<T>) -> Result<T> {
@@ -116,7 +121,7 @@ impl Daemon {
     pub fn flush(&self) -> Result<()> {
         self.settle()?;
         self.mirror.flush()?;
-        self.present(|presenter| presenter.take_refusals())
+        self.with_intake(Intake::take_refusals)
     }
 
     pub fn clear(&self, lakehouse: Option<&str>, paths: &[String], edits: bool) -> Result<Cleared> {
@@ -146,7 +151,7 @@ impl Daemon {
 
     /// As [`changing`](Self::changing), for work that may change anything.
     pub fn changing_all<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.settle()?;
+        self.with_intake(Intake::settle_all)?;
         let outcome = work();
         self.presenter.as_ref().inspect(|presenter| presenter.all_changed());
         outcome

@@ -8,14 +8,26 @@ use lsm_mirror::{ErrorKind, Result};
 use crate::intake::ledger::Real;
 use crate::intake::{Disk, ancestors, outside};
 
-pub(super) struct PlainDisk(pub PathBuf);
+pub(super) struct PlainDisk {
+    tree: PathBuf,
+    #[cfg(test)]
+    pub looks: std::sync::atomic::AtomicUsize,
+}
 
 impl PlainDisk {
+    pub fn new(tree: PathBuf) -> Self {
+        Self {
+            tree,
+            #[cfg(test)]
+            looks: Default::default(),
+        }
+    }
+
     /// Fails if this system would take `key` for another file.
     pub fn check_name(&self, key: &str) -> Result<()> {
         let why = if is_forbidden(key) {
             "Windows forbids that name"
-        } else if ancestors(key).any(|part| is_in_other_case(&self.0.join(part))) {
+        } else if ancestors(key).any(|part| is_in_other_case(&self.tree.join(part))) {
             "a name that differs only in letter case is laid out already"
         } else {
             return Ok(());
@@ -26,7 +38,9 @@ impl PlainDisk {
 
 impl Disk for PlainDisk {
     fn real(&self, key: &str) -> Result<Real> {
-        let path = self.0.join(key);
+        #[cfg(test)]
+        self.looks.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        let path = self.tree.join(key);
         if is_forbidden(key) || (!key.is_empty() && is_in_other_case(&path)) {
             return Ok(Real::Nothing);
         }
@@ -35,7 +49,7 @@ impl Disk for PlainDisk {
 
     fn names(&self, key: &str) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        for entry in fs::read_dir(self.0.join(key)).into_iter().flatten() {
+        for entry in fs::read_dir(self.tree.join(key)).into_iter().flatten() {
             match entry?.file_name().into_string() {
                 Ok(name) => names.push(name),
                 Err(_) => tracing::warn!("a file in {key} is left out: its name is not UTF-8"),
@@ -45,7 +59,7 @@ impl Disk for PlainDisk {
     }
 
     fn open(&self, key: &str) -> Result<Option<File>> {
-        match File::open(self.0.join(key)) {
+        match File::open(self.tree.join(key)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
             // Its writer lets nobody read it, and will close it.
             Err(error) if cfg!(windows) => Err(lsm_mirror::Error::from(error).context(key)),
@@ -59,7 +73,7 @@ impl Disk for PlainDisk {
         use std::os::fd::AsRawFd;
         const F_SETSIG: libc::c_int = 10;
 
-        let Ok(file) = File::open(self.0.join(key)) else { return false };
+        let Ok(file) = File::open(self.tree.join(key)) else { return false };
         // SAFETY: the descriptor is open, and both commands take an integer.
         let leased = unsafe {
             // A writer that comes before the descriptor is closed raises this signal. Unlike SIGIO, it is ignored.
@@ -70,7 +84,7 @@ impl Disk for PlainDisk {
     }
 
     fn remove_file(&self, key: &str) -> Result<()> {
-        Ok(fs::remove_file(self.0.join(key))?)
+        Ok(fs::remove_file(self.tree.join(key))?)
     }
 }
 

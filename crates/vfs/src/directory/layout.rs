@@ -12,7 +12,7 @@ use lsm_mirror::{DELTA_LOG, Error, ErrorKind, FileRef, LakePath, Node, Optional,
 
 use super::Directory;
 use crate::intake::ledger::{Laid, Real, Row};
-use crate::intake::{Depth, Disk, ancestors, join};
+use crate::intake::{Depth, Disk, ancestors, join, table_of_log};
 use crate::presenter::Wanted;
 
 /// Each copy holds a buffer and may use several connections.
@@ -29,7 +29,7 @@ type Goals = BTreeMap<String, Goal>;
 impl Directory {
     /// Lays out `path` and the folders above it. If it is absent, they are still made, so that a program can create it.
     pub(super) fn put_in_place(&self, key: &str, path: &LakePath, wanted: Wanted) -> Result<()> {
-        self.intake.settle_key(key, if wanted == Wanted::Tree { Depth::All } else { Depth::Children })?;
+        self.intake.settle_key(key, if wanted == Wanted::Tree { Depth::All } else { Depth::Entry })?;
         let _turn = self.intake.turn.lock();
         self.disk.check_name(key)?;
         self.mirror.touch(path)?;
@@ -187,7 +187,7 @@ impl Directory {
             _ => None,
         });
         // A table's log comes last, so that a reader never meets a commit without its files.
-        let (log, data): (Vec<_>, Vec<_>) = files.partition(|(key, _)| key.split('/').any(|name| name == DELTA_LOG));
+        let (log, data): (Vec<_>, Vec<_>) = files.partition(|(key, _)| table_of_log(key).is_some());
         for files in [data, log] {
             let staged = parallel_map(&files, PARALLEL_COPIES, |(_, file)| self.stage(file));
             let placed = files.iter().zip(staged).map(|((key, file), staged)| self.place(key, file, staged?));

@@ -4,6 +4,8 @@
 
 mod disk;
 mod layout;
+#[cfg(test)]
+mod tests;
 mod top;
 
 use std::fs;
@@ -45,7 +47,7 @@ impl Directory {
         let (top, ledger) = (Top::claim(&tree, mountpoint)?, Ledger::open(&home.join("ledger.db"))?);
         let (watch, jobs) = Watch::start(&home.canonicalize()?, TREE);
 
-        let disk = Arc::new(PlainDisk(tree.clone()));
+        let disk = Arc::new(PlainDisk::new(tree.clone()));
         let intake = Intake::new(mirror.clone(), disk.clone(), ledger.into(), watch);
         let directory = Arc::new(Self { mirror, tree, staging, top, disk, intake });
         directory.intake.rescan()?;
@@ -66,11 +68,13 @@ impl Directory {
     }
 }
 
-impl Follower for Directory {
-    fn intake(&self) -> &Intake {
+impl AsRef<Intake> for Directory {
+    fn as_ref(&self) -> &Intake {
         &self.intake
     }
+}
 
+impl Follower for Directory {
     fn update(&self, path: Option<&LakePath>) {
         let key = path.map_or(Ok(String::new()), |path| self.mirror.mount_path(path));
         key.and_then(|key| self.bring_up_to_date(&key)).unwrap_or_else(|error| {
@@ -99,18 +103,14 @@ impl Presenter for Directory {
         self.update(None);
     }
 
-    fn settle(&self, path: &LakePath, deep: bool) -> Result<()> {
+    fn settle(&self, path: &LakePath, depth: Depth) -> Result<()> {
         // A path whose names cannot be had is not laid out under them.
         let Ok(key) = self.mirror.mount_path(path) else { return Ok(()) };
-        self.intake.settle_key(&key, if deep { Depth::All } else { Depth::Children })
+        self.intake.settle_key(&key, depth)
     }
 
-    fn settle_all(&self) -> Result<()> {
-        self.intake.settle_key("", Depth::All)
-    }
-
-    fn take_refusals(&self) -> Result<()> {
-        self.intake.turn.lock().report()
+    fn intake(&self) -> Option<&Intake> {
+        Some(&self.intake)
     }
 
     fn lay_out(&self, path: &LakePath, wanted: Wanted) -> Result<()> {
@@ -123,7 +123,7 @@ impl Presenter for Directory {
     }
 
     fn stop(&self) {
-        self.settle_all().and_then(|()| self.take_refusals()).unwrap_or_else(|error| log(&error));
+        self.intake.finish();
         remove_links(self.path());
     }
 }

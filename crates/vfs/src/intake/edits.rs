@@ -1,28 +1,18 @@
 //! From real files to the mirror.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use lsm_config::WriteMode;
-use lsm_mirror::{DELTA_LOG, Error, ErrorKind, LakePath, Optional, Removal, Result, parallel_map};
+use lsm_mirror::{Error, ErrorKind, LakePath, Optional, Removal, Result, parallel_map};
 
 use super::ledger::{Laid, Real, Row, Stamp};
-use super::{Intake, ancestors, is_within, join};
+use super::survey::Edit;
+use super::{Depth, Intake, is_within, log, table_of_log};
 
 const PARALLEL_FILES: usize = 32;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Depth {
-    Entry,
-    Children,
-    All,
-}
-
-/// A key at which the disk differs from the ledger.
-struct Edit {
-    key: String,
-    real: Real,
-    laid: Option<Laid>,
-}
+/// Edits that could not be taken in just now, by key.
+type Failures = Vec<(String, Error)>;
 
 /// Takes one edit in, and gives the ledger's new rows.
 type Act<'a> = &'a (dyn Fn(&Edit) -> Result<Vec<Row>> + Sync);
@@ -35,45 +25,101 @@ pub(crate) struct Refusals {
 }
 
 impl Refusals {
-    pub fn report(&mut self) -> Result<()> {
-        Error::combine(&std::mem::take(&mut self.unreported)).map_or(Ok(()), Err)
+    fn has(&self, edit: &Edit) -> bool {
+        self.known.get(&edit.key) == Some(&edit.real)
     }
 }
 
 impl Intake {
     /// Fails if an edit at `key` cannot be taken in just now, since the mirror would then answer with older bytes.
     pub(crate) fn settle_key(&self, key: &str, depth: Depth) -> Result<()> {
-        // A folder that is gone must not be made again before its removal is understood.
-        let is_intact = |dir: &str| self.disk.real(dir).is_ok_and(|real| real.is(self.ledger.get(dir).as_ref()));
-        if ancestors(key).skip(1).all(is_intact) && !self.has_edits(key, depth)? {
+        if !self.has_edits(key, depth)? {
             return Ok(());
         }
-        let failures = self.take_in(&mut self.turn.lock(), Some(key))?;
-        let own = failures.into_iter().find(|(other, _)| is_within(other, key) || is_within(key, other));
-        own.map_or(Ok(()), |(_, error)| Err(error))
+        self.settle_with(&mut self.turn.lock(), key, depth)
     }
 
-    pub(crate) fn has_edits(&self, key: &str, depth: Depth) -> Result<bool> {
-        let mut edits = Vec::new();
-        self.survey(key.to_owned(), depth, &mut edits)?;
-        Ok(!edits.is_empty())
+    /// As [`settle_key`](Self::settle_key), for a caller that has the turn.
+    pub(crate) fn settle_with(&self, refusals: &mut Refusals, key: &str, depth: Depth) -> Result<()> {
+        self.watch.noticed.add(key, depth);
+        first_failure_near(key, self.take_in(refusals, Some(key))?)
     }
 
-    /// Takes in every edit, since one may depend on another, as a commit does on its files. A file that is still
-    /// being written waits, unless it is within `asked` and goes no further than the sandbox.
-    ///
-    /// Returns the failures that may pass.
-    pub(crate) fn take_in(&self, refusals: &mut Refusals, asked: Option<&str>) -> Result<Vec<(String, Error)>> {
-        let mut edits = Vec::new();
-        self.survey(String::new(), Depth::All, &mut edits)?;
+    pub(crate) fn settle_all(&self) -> Result<()> {
+        self.settle_key("", Depth::All)
+    }
+
+    /// As [`settle_all`](Self::settle_all), but in a large tree it goes by the notices.
+    pub(crate) fn settle_recent(&self) -> Result<()> {
+        if self.is_small() {
+            return self.settle_all();
+        }
+        first_failure_near("", self.take_in(&mut self.turn.lock(), Some(""))?)
+    }
+
+    /// Takes in what was done while no daemon ran.
+    pub(crate) fn rescan(&self) -> Result<()> {
+        self.watch.noticed.add_everything();
+        self.take_in(&mut self.turn.lock(), None)?.iter().for_each(|(_, error)| log(error));
+        Ok(())
+    }
+
+    /// Takes the edits in, if the notices lead to any. False after a failure that may pass.
+    pub(crate) fn look(&self) -> bool {
+        // Laying out makes events too.
+        let mut refusals = self.turn.lock();
+        let places = self.watch.noticed.take();
+        if self.edits_at(&places).is_ok_and(|edits| edits.is_empty()) {
+            return true;
+        }
+        self.watch.noticed.put_back(&places);
+        let failures = self.take_in(&mut refusals, None).unwrap_or_else(|error| vec![(String::new(), error)]);
+        failures.iter().for_each(|(_, error)| log(error));
+        failures.is_empty()
+    }
+
+    /// Reports, once, the changes that programs made and the mirror refused.
+    pub(crate) fn take_refusals(&self) -> Result<()> {
+        Error::combine(&std::mem::take(&mut self.turn.lock().unreported)).map_or(Ok(()), Err)
+    }
+
+    /// The last look, as the presenter stops.
+    pub(crate) fn finish(&self) {
+        self.settle_all().and_then(|()| self.take_refusals()).unwrap_or_else(|error| log(&error));
+    }
+
+    fn is_small(&self) -> bool {
+        self.ledger.len() < self.large_from
+    }
+
+    /// Takes in every edit that was noticed, since one may depend on another, as the two halves of a move do.
+    fn take_in(&self, refusals: &mut Refusals, asked: Option<&str>) -> Result<Failures> {
+        let noticed = &self.watch.noticed;
+        if self.is_small() || !self.watch.catch_up() {
+            noticed.add_everything();
+        }
+        let places = noticed.take();
+        let edits = self.edits_at(&places).inspect_err(|_| noticed.put_back(&places))?;
+        if places.get("") == Some(&Depth::All) {
+            let refused = edits.iter().filter_map(|edit| refusals.known.remove_entry(&edit.key));
+            refusals.known = refused.collect();
+        }
+        let failures = self.take_edits(&edits, refusals, asked);
+        for edit in edits.iter().filter(|edit| !refusals.has(edit)) {
+            if !edit.real.is(self.ledger.get(&edit.key).as_ref()) {
+                noticed.add(&edit.key, Depth::Entry);
+            }
+        }
+        failures
+    }
+
+    /// A file that is still being written waits, unless it is within `asked` and goes no further than the sandbox.
+    fn take_edits(&self, edits: &[Edit], refusals: &mut Refusals, asked: Option<&str>) -> Result<Failures> {
         if !edits.is_empty() {
             self.disk.catch_up();
-            edits.retain(|edit| self.ledger.get(&edit.key) == edit.laid);
         }
-        refusals.known.retain(|key, real| {
-            edits.binary_search_by(|edit| by_names(&edit.key, key)).is_ok_and(|at| edits[at].real == *real)
-        });
-        edits.retain(|edit| !refusals.known.contains_key(&edit.key));
+        let is_open = |edit: &&Edit| self.ledger.get(&edit.key) == edit.laid && !refusals.has(edit);
+        let mut edits: Vec<_> = edits.iter().filter(is_open).collect();
         let is_shared = self.mirror.write_mode() == WriteMode::Writethrough;
         edits.retain(|edit| {
             let cannot_wait = !is_shared && asked.is_some_and(|asked| is_within(&edit.key, asked));
@@ -90,8 +136,8 @@ impl Intake {
         // which was moved is never in neither place.
         let mut failures = Vec::new();
         let (mut replaced, mut dirs, mut files, mut log, mut removed) = Default::default();
-        for edit in &edits {
-            let is_in_log = edit.key.split('/').any(|name| name == DELTA_LOG);
+        for edit in edits {
+            let is_in_log = table_of_log(&edit.key).is_some();
             match (edit.real, &edit.laid) {
                 (Real::Nothing, _) => Vec::push(&mut removed, edit),
                 (Real::Dir | Real::Special, Some(Laid::File { .. }))
@@ -142,25 +188,6 @@ impl Intake {
             }
         }
         Ok(failures)
-    }
-
-    /// Adds the edits at and below `key`, in the order of [`by_names`]. A folder that is gone counts as one.
-    fn survey(&self, key: String, depth: Depth, edits: &mut Vec<Edit>) -> Result<()> {
-        let laid = self.ledger.get(&key);
-        let real = self.disk.real(&key)?;
-        // The links at the top are ours.
-        let is_ours = key.is_empty() || (real == Real::Special && !key.contains('/'));
-        if !is_ours && !real.is(laid.as_ref()) {
-            edits.push(Edit { key: key.clone(), real, laid });
-        }
-        if depth == Depth::Entry || (real != Real::Dir && !key.is_empty()) {
-            return Ok(());
-        }
-        let mut children: BTreeSet<_> = self.ledger.children(&key).into_iter().collect();
-        // If it has just been removed, the ledger's children say so.
-        children.extend(self.disk.names(&key)?.iter().map(|name| join(&key, name)));
-        let depth = if depth == Depth::All { depth } else { Depth::Entry };
-        children.into_iter().try_for_each(|child| self.survey(child, depth, edits))
     }
 
     fn take(&self, edit: &Edit) -> Result<Vec<Row>> {
@@ -222,7 +249,7 @@ impl Intake {
     }
 
     fn give_up(&self, edit: &Edit, error: &Error, refusals: &mut Refusals) -> Result<Vec<Row>> {
-        let is_in_log = ancestors(&edit.key).any(|dir| dir.ends_with(DELTA_LOG));
+        let is_in_log = table_of_log(&edit.key).is_some();
         match edit.real {
             Real::Nothing => {}
             // Ours is stored under another name, or was a commit that lost. Theirs takes its place.
@@ -252,7 +279,7 @@ pub(crate) fn outside(key: &str, why: &str) -> Error {
     ErrorKind::NotPermitted.because(format!("{key} stays only on this machine: {why}"))
 }
 
-/// Each folder directly before what it holds.
-fn by_names(a: &str, b: &str) -> std::cmp::Ordering {
-    a.split('/').cmp(b.split('/'))
+fn first_failure_near(key: &str, failures: Failures) -> Result<()> {
+    let own = failures.into_iter().find(|(other, _)| is_within(other, key) || is_within(key, other));
+    own.map_or(Ok(()), |(_, error)| Err(error))
 }

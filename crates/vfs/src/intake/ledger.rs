@@ -139,6 +139,10 @@ impl Ledger {
         self.entries.read().is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.entries.read().len()
+    }
+
     pub fn get(&self, key: &str) -> Option<Laid> {
         self.entries.read().get(key).cloned()
     }
@@ -152,19 +156,43 @@ impl Ledger {
 
     /// The keys directly in a folder.
     pub fn children(&self, key: &str) -> Vec<String> {
-        let (entries, prefix) = (self.entries.read(), prefix_of(key));
-        let (mut children, mut from) = (Vec::new(), prefix.clone());
-        while let Some((next, _)) = entries.range(from..).next().filter(|(next, _)| next.starts_with(&prefix)) {
+        self.beginning_with(&prefix_of(key))
+    }
+
+    /// The keys that are `prefix` and the rest of one name.
+    pub fn beginning_with(&self, prefix: &str) -> Vec<String> {
+        let entries = self.entries.read();
+        let (mut keys, mut from) = (Vec::new(), prefix.to_owned());
+        while let Some((next, _)) = entries.range(from..).next().filter(|(next, _)| next.starts_with(prefix)) {
             from = match next[prefix.len()..].split_once('/') {
                 // `0` follows `/`, so this skips all that is in that child.
                 Some((child, _)) => format!("{prefix}{child}0"),
                 None => {
-                    children.push(next.clone());
+                    keys.push(next.clone());
                     format!("{next}\0")
                 }
             };
         }
-        children
+        keys
+    }
+
+    /// How the keys in `dir` whose names begin with `start`, in any letter case, spell that much of themselves.
+    #[cfg(any(windows, test))]
+    pub fn in_any_case(&self, dir: &str, start: &str) -> Vec<String> {
+        let entries = self.entries.read();
+        let letter_after = |stem: &str, least: char| {
+            entries.range(format!("{stem}{least}")..).next()?.0.strip_prefix(stem)?.chars().next()
+        };
+        start.chars().fold(vec![prefix_of(dir)], |stems, wanted| {
+            let mut longer = Vec::new();
+            for stem in &stems {
+                let next = |letter: &char| letter_after(stem, (*letter..=char::MAX).nth(1)?);
+                let letters = std::iter::successors(letter_after(stem, '\0'), next);
+                let alike = letters.filter(|letter| letter.to_uppercase().eq(wanted.to_uppercase()));
+                longer.extend(alike.map(|letter| format!("{stem}{letter}")));
+            }
+            longer
+        })
     }
 
     /// Writes all rows or none.

@@ -1,23 +1,30 @@
 //! Taking in what programs did to real files, for the presenters that learn of it only afterwards.
 //!
 //! The ledger says what each file was when it last agreed with the mirror, so whatever differs from the ledger is an
-//! edit, whether or not a daemon was running at the time. Notices only say when to look. An edit is taken in before
-//! anything else happens to its path, and is never written over.
+//! edit, whether or not a daemon was running at the time. Notices only say when and where to look. An edit is taken
+//! in before anything else happens to its path, noticed or not, and is never written over.
 //!
 //! A *key* is a path below the presenter's folder, as the disk spells it, with `/` between names.
 
 mod edits;
 pub(crate) mod ledger;
+mod noticed;
+mod survey;
 pub(crate) mod watch;
 
 use std::fs::File;
 use std::sync::Arc;
 
-pub(crate) use edits::{Depth, Refusals, outside};
+pub(crate) use edits::{Refusals, outside};
 use ledger::{Ledger, Real, Row};
 use lsm_mirror::{Error, LakePath, Location, Mirror, Result};
+pub(crate) use noticed::Noticed;
 use parking_lot::Mutex;
+pub(crate) use survey::{Depth, table_of_log};
 use watch::Watch;
+
+/// A tree with fewer entries is cheap to look at whole, which needs no trust in notices.
+const LARGE_FROM: usize = 200;
 
 /// The real files.
 pub(crate) trait Disk: Send + Sync {
@@ -35,6 +42,11 @@ pub(crate) trait Disk: Send + Sync {
     /// The key as the lakehouse spells it.
     fn lake_key(&self, key: &str) -> Result<String> {
         Ok(key.to_owned())
+    }
+
+    /// The keys that a notice may mean, since it spells names as the program did.
+    fn spellings(&self, noticed: &str) -> Vec<String> {
+        vec![noticed.to_owned()]
     }
 
     /// Waits until the ledger has all that the presenter itself has put on the disk.
@@ -59,18 +71,13 @@ pub(crate) struct Intake {
     pub watch: Watch,
     /// Held while edits are taken in, or files are changed to agree with the mirror.
     pub turn: Mutex<Refusals>,
+    pub large_from: usize,
     disk: Arc<dyn Disk>,
 }
 
 impl Intake {
     pub fn new(mirror: Arc<Mirror>, disk: Arc<dyn Disk>, ledger: Arc<Ledger>, watch: Watch) -> Self {
-        Self { mirror, ledger, watch, turn: Mutex::default(), disk }
-    }
-
-    /// Takes in what was done while no daemon ran.
-    pub fn rescan(&self) -> Result<()> {
-        self.take_in(&mut self.turn.lock(), None)?.iter().for_each(|(_, error)| log(error));
-        Ok(())
+        Self { mirror, ledger, watch, turn: Mutex::default(), large_from: LARGE_FROM, disk }
     }
 
     /// `None` above the items.

@@ -1,13 +1,13 @@
 //! The mirror's folders as Windows sees them: respelled, in ProjFS's order, and looked up in any case.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use lsm_mirror::{Error, ErrorKind, Location, Node, Optional, Result};
 
 use super::provider::Provider;
-use super::volume::{Entry, Volume};
+use super::remembered::Listing;
+use super::volume::{Entry, position};
 use crate::intake::{Disk, join};
 use crate::windows_names::{self as names, decode};
 
@@ -17,26 +17,6 @@ const DEFAULT: &str = "default";
 const EVERYTHING: &str = ".onelake";
 /// NTFS's limit, in UTF-16 units.
 const MAX_NAME: usize = 255;
-/// Enough for the folders that programs are walking at one time.
-const MAX_REMEMBERED: usize = 256;
-
-/// Saves sorting a folder again for each of its files.
-#[derive(Default)]
-pub(super) struct Remembered {
-    era: u64,
-    folders: HashMap<String, (Arc<[Entry]>, Instant)>,
-}
-
-impl Remembered {
-    pub fn forget(&mut self, dir: &str) {
-        self.folders.remove(dir);
-    }
-
-    pub fn clear(&mut self) {
-        self.era += 1;
-        self.folders.clear();
-    }
-}
 
 impl Provider {
     pub(super) fn locate(&self, key: &str) -> Result<Location> {
@@ -50,17 +30,33 @@ impl Provider {
             if self.ledger.get(&given).is_some() {
                 return given;
             }
-            let is_it = |child: &String| self.volume.compare(split(child).1, name).is_eq();
-            self.ledger.children(&dir).into_iter().find(is_it).unwrap_or(given)
+            let is_it =
+                |key: &String| self.ledger.get(key).is_some() && self.volume.compare(split(key).1, name).is_eq();
+            self.ledger.in_any_case(&dir, name).into_iter().find(is_it).unwrap_or(given)
         })
+    }
+
+    /// The keys in the ledger whose names equal that of `key` but for case and marks, itself included.
+    pub(super) fn twins(&self, key: &str) -> Vec<String> {
+        let unmarked = |key: &str| names::plain(&decode(split(key).1).unwrap_or_default());
+        let (dir, name) = (split(key).0, decode(split(key).1).unwrap_or_default());
+        let starts = self.ledger.in_any_case(dir, &names::marked_start(&name));
+        let mut keys = self.ledger.in_any_case(dir, &names::plain(&name));
+        keys.extend(starts.iter().flat_map(|start| self.ledger.beginning_with(start)));
+        keys.retain(|other| {
+            self.ledger.get(other).is_some() && self.volume.compare(&unmarked(other), &unmarked(key)).is_eq()
+        });
+        keys.sort();
+        keys.dedup();
+        keys
     }
 
     pub(super) fn entries(&self, dir: &str) -> Result<Arc<[Entry]>> {
         let remembered = self.remembered.lock();
-        if let Some((entries, _)) = remembered.folders.get(dir).filter(|(_, until)| *until > Instant::now()) {
-            return Ok(entries.clone());
-        }
         let era = remembered.era;
+        if let Some(listing) = remembered.get(dir).filter(|listing| listing.era == era) {
+            return Ok(listing.entries);
+        }
         drop(remembered);
 
         let (children, fresh_until) = match self.locate(dir)? {
@@ -73,33 +69,49 @@ impl Provider {
             }
         };
         let entries = Arc::<[Entry]>::from(self.spell(dir, children));
-        let mut remembered = self.remembered.lock();
-        if remembered.era == era {
-            if remembered.folders.len() == MAX_REMEMBERED {
-                remembered.folders.clear();
-            }
-            remembered.folders.insert(dir.to_owned(), (entries.clone(), fresh_until));
-        }
+        let has_twins = entries.iter().any(|entry| names::is_marked(&entry.spelling));
+        self.remembered.lock().keep(dir, Listing { entries: entries.clone(), fresh_until, has_twins, era });
         Ok(entries)
+    }
+
+    /// Entries of a folder, among them all that are like `name`. After a change, only those are looked at again.
+    fn entries_like(&self, dir: &str, location: &Location, name: &str) -> Result<Arc<[Entry]>> {
+        let remembered = self.remembered.lock();
+        let (listing, mut changed, era) = (remembered.get(dir), remembered.changed_like(name), remembered.era);
+        drop(remembered);
+        match (listing, location) {
+            (Some(listing), _) if listing.era == era || changed.is_empty() => Ok(listing.entries),
+            (Some(Listing { entries, has_twins: false, .. }), Location::Lake(path)) => {
+                let listed = position(&*self.volume, &entries, &names::plain(name));
+                changed.extend(listed.and_then(|at| decode(&entries[at].spelling)));
+                let mut children = Vec::new();
+                for name in changed {
+                    children.extend(self.mirror.look(&path.join(&name)?)?.value.map(|node| (name.into(), node)));
+                }
+                Ok(self.spell(dir, children).into())
+            }
+            _ => self.entries(dir),
+        }
     }
 
     /// What `spelling` leads to in a folder, in whichever case it is written.
     pub(super) fn find(&self, dir: &str, spelling: &str) -> Result<Option<Entry>> {
         let location = self.locate(dir)?;
-        let entries = match self.entries(dir) {
+        let name = decode(spelling);
+        let entries = match self.entries_like(dir, &location, name.as_deref().unwrap_or(spelling)) {
             // An item can be shared with someone who may not list its workspace.
             Err(error) if error.kind == ErrorKind::Forbidden && !matches!(location, Location::Lake(_)) => {
                 Arc::default()
             }
             other => other?,
         };
-        let listed = |spelling: &str| entries.binary_search_by(|entry| self.volume.compare(&entry.spelling, spelling));
-        if let Ok(at) = listed(spelling) {
+        let listed = |spelling: &str| position(&*self.volume, &entries, spelling);
+        if let Some(at) = listed(spelling) {
             return Ok(Some(entries[at].clone()));
         }
         // Ids, storage accounts and a table's newest files are found without being listed.
-        let is_unlisted = |name: &String| names::plain(name) == spelling && listed(&names::marked(name)).is_err();
-        let Some(name) = decode(spelling).filter(is_unlisted) else { return Ok(None) };
+        let is_unlisted = |name: &String| names::plain(name) == spelling && listed(&names::marked(name)).is_none();
+        let Some(name) = name.filter(is_unlisted) else { return Ok(None) };
         let node = match &location {
             Location::Top => None,
             Location::Lake(path) => self.mirror.stat(&path.join(&name)?).optional()?,
@@ -130,45 +142,6 @@ impl Provider {
         });
         entries.sort_by(order);
         entries
-    }
-}
-
-/// One pass of a program over a folder, which ProjFS fetches a buffer at a time.
-pub(super) struct Enumeration {
-    entries: Arc<[Entry]>,
-    next: usize,
-    pattern: Option<String>,
-}
-
-impl Enumeration {
-    pub fn new(entries: Arc<[Entry]>) -> Self {
-        Self { entries, next: 0, pattern: None }
-    }
-
-    /// Offers entries until `add` has no room for one. Returns false if it had none for the first.
-    ///
-    /// Only the pattern of the first call counts, until a `restart`.
-    pub fn resume(
-        &mut self,
-        volume: &dyn Volume,
-        restart: bool,
-        pattern: &str,
-        mut add: impl FnMut(&Entry) -> bool,
-    ) -> bool {
-        if restart {
-            (self.next, self.pattern) = (0, None);
-        }
-        let (pattern, mut added_any) = (self.pattern.get_or_insert_with(|| pattern.to_owned()), false);
-        while let Some(entry) = self.entries.get(self.next) {
-            if pattern.is_empty() || volume.matches(&entry.spelling, pattern) {
-                if !add(entry) {
-                    return added_any;
-                }
-                added_any = true;
-            }
-            self.next += 1;
-        }
-        true
     }
 }
 

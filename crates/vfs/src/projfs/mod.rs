@@ -4,10 +4,12 @@
 //! mirror (`provider`), what programs write comes back through [`crate::intake`], and what the mirror changes is taken
 //! off the disk (`refresh`). All of that is written against [`Volume`], and only `win32` knows Windows.
 
+mod enumeration;
 mod folders;
 mod graves;
 mod provider;
 mod refresh;
+mod remembered;
 #[cfg(test)]
 mod simulated;
 #[cfg(test)]
@@ -29,7 +31,7 @@ pub(crate) use win32::Projfs;
 
 use crate::intake::ledger::Ledger;
 use crate::intake::watch::{Follower, Job, Watch};
-use crate::intake::{Depth, Intake, log};
+use crate::intake::{Depth, Intake, Noticed, log};
 use crate::presenter::Presenter;
 
 struct Projection {
@@ -41,8 +43,10 @@ impl Projection {
     fn new(mirror: Arc<Mirror>, volume: Arc<dyn Volume>, ledger: &Path) -> Result<(Self, Receiver<Job>)> {
         let graves = Graves::open(&ledger.with_extension("graves"))?;
         let (ledger, (jobs, queue)) = (Arc::new(Ledger::open(ledger)?), std::sync::mpsc::channel());
-        let provider = Arc::new(Provider::new(mirror.clone(), volume, ledger.clone(), graves, jobs.clone()));
-        let intake = Intake::new(mirror, provider.clone(), ledger, Watch::told_through(jobs));
+        let noticed = Arc::<Noticed>::default();
+        let watch = Watch::told_through(noticed.clone(), jobs.clone());
+        let provider = Arc::new(Provider::new(mirror.clone(), volume, ledger.clone(), graves, noticed, jobs));
+        let intake = Intake::new(mirror, provider.clone(), ledger, watch);
         Ok((Self { provider, intake }, queue))
     }
 
@@ -55,11 +59,13 @@ impl Projection {
     }
 }
 
-impl Follower for Projection {
-    fn intake(&self) -> &Intake {
+impl AsRef<Intake> for Projection {
+    fn as_ref(&self) -> &Intake {
         &self.intake
     }
+}
 
+impl Follower for Projection {
     fn update(&self, path: Option<&LakePath>) {
         if let Err(error) = self.refresh(path) {
             self.provider.tell_once(format!("some files in the lakehouse folder are out of date: {error}"));
@@ -84,17 +90,12 @@ impl Presenter for Projection {
         self.update(None);
     }
 
-    fn settle(&self, path: &LakePath, deep: bool) -> Result<()> {
-        let depth = if deep { Depth::All } else { Depth::Children };
+    fn settle(&self, path: &LakePath, depth: Depth) -> Result<()> {
         self.keys_of(path).iter().try_for_each(|key| self.intake.settle_key(key, depth))
     }
 
-    fn settle_all(&self) -> Result<()> {
-        self.intake.settle_key("", Depth::All)
-    }
-
-    fn take_refusals(&self) -> Result<()> {
-        self.intake.turn.lock().report()
+    fn intake(&self) -> Option<&Intake> {
+        Some(&self.intake)
     }
 
     fn cleared(&self, root: Option<&LakePath>) -> Result<()> {
@@ -102,7 +103,7 @@ impl Presenter for Projection {
     }
 
     fn stop(&self) {
-        self.settle_all().and_then(|()| self.take_refusals()).unwrap_or_else(|error| log(&error));
+        self.intake.finish();
         // They would stay readable, and grow stale.
         self.evict("").unwrap_or_else(|error| log(&error));
     }

@@ -11,12 +11,14 @@ use lsm_config::WriteMode;
 use lsm_mirror::{ErrorKind, FileRef, Location, Mirror, Node, Result};
 use parking_lot::{Mutex, RwLock};
 
-use super::folders::{Enumeration, Remembered, is_absence, split};
+use super::enumeration::Enumeration;
+use super::folders::{is_absence, split};
 use super::graves::Graves;
+use super::remembered::Remembered;
 use super::volume::{Form, Version, Volume};
 use crate::intake::ledger::{Laid, Ledger, Real, Row};
 use crate::intake::watch::Job;
-use crate::intake::{Disk, join, log, outside};
+use crate::intake::{Disk, Noticed, join, log, outside};
 use crate::windows_names::decode;
 
 /// A multiple of any disk's sector, as ProjFS asks, and small enough for a cancellation to act soon.
@@ -29,8 +31,16 @@ const PLACING_PATIENCE: Duration = Duration::from_secs(60);
 pub(super) enum Intent<'a> {
     Write,
     Remove,
-    /// To this key. An empty one is outside the folder.
+    /// To this key. Either key is empty if it is outside the folder.
     Rename(&'a str),
+}
+
+/// A request for a placeholder's bytes.
+pub(super) struct Hydration {
+    pub version: Version,
+    pub range: std::ops::Range<u64>,
+    /// Whether this process is the reader.
+    pub is_ours: bool,
 }
 
 pub(super) struct Provider {
@@ -44,6 +54,11 @@ pub(super) struct Provider {
     pub versions: Mutex<HashMap<Version, (String, FileRef)>>,
     pub graves: Graves,
     told: Mutex<HashSet<String>>,
+    /// Held while the intake reads a placeholder.
+    fetching: Mutex<()>,
+    /// Set when that read finds its version gone. ProjFS passes few error codes on to a reader, and none for this.
+    has_lost_version: AtomicBool,
+    noticed: Arc<Noticed>,
     jobs: Sender<Job>,
 }
 
@@ -53,6 +68,7 @@ impl Provider {
         volume: Arc<dyn Volume>,
         ledger: Arc<Ledger>,
         graves: Graves,
+        noticed: Arc<Noticed>,
         jobs: Sender<Job>,
     ) -> Self {
         Self {
@@ -64,6 +80,9 @@ impl Provider {
             versions: Mutex::default(),
             graves,
             told: Mutex::default(),
+            fetching: Mutex::default(),
+            has_lost_version: AtomicBool::new(false),
+            noticed,
             jobs,
         }
     }
@@ -75,6 +94,15 @@ impl Provider {
             // The mirror has lost it, and it stays for what a program has in it.
             Err(error) if is_absence(&error) => Ok(Enumeration::new(Arc::default())),
             entries => entries.map(Enumeration::new),
+        }
+    }
+
+    /// Whether the mirror has this name, which tells ProjFS whether its removal needs a tombstone.
+    pub fn has(&self, key: &str) -> Result<bool> {
+        let (dir, name) = split(key);
+        match self.find(&self.own_spelling(dir), name) {
+            Err(error) if is_absence(&error) => Ok(false),
+            found => found.map(|entry| entry.is_some()),
         }
     }
 
@@ -117,13 +145,25 @@ impl Provider {
     /// Hands `write` the bytes of the version that a placeholder was made for, wherever that is now.
     pub fn hydrate(
         &self,
-        version: Version,
-        range: std::ops::Range<u64>,
+        wanted: &Hydration,
+        is_cancelled: &AtomicBool,
+        write: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.send_bytes(wanted, is_cancelled, write).inspect_err(|error| {
+            if wanted.is_ours && error.kind == ErrorKind::Stale {
+                self.has_lost_version.store(true, Ordering::SeqCst);
+            }
+        })
+    }
+
+    fn send_bytes(
+        &self,
+        Hydration { version, range, .. }: &Hydration,
         is_cancelled: &AtomicBool,
         mut write: impl FnMut(u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let gone = || ErrorKind::Stale.because("the version of the file that was opened is gone");
-        let (key, file) = self.versions.lock().get(&version).cloned().ok_or_else(gone)?;
+        let (key, file) = self.versions.lock().get(version).cloned().ok_or_else(gone)?;
         for offset in (range.start..range.end.min(file.attributes().size)).step_by(CHUNK) {
             if is_cancelled.load(Ordering::Relaxed) {
                 return Err(ErrorKind::Io.because(format!("the read of {key} was cancelled")));
@@ -146,7 +186,7 @@ impl Provider {
             Location::Lake(path) if !path.is_managed() => self.mirror.check_mode(&path).map(|()| path),
             _ => Err(ErrorKind::NotPermitted.because(format!("{key} is made, renamed and removed in Fabric"))),
         };
-        let key = self.own_spelling(key);
+        let (given, key) = (key, self.own_spelling(key));
         if let Intent::Rename(to) = intent
             && !to.is_empty()
         {
@@ -159,16 +199,27 @@ impl Provider {
                 self.mirror.guard_shortcut_target(&path)?;
             }
         }
-        if !matches!(intent, Intent::Write) {
+        if !matches!(intent, Intent::Write) && !key.is_empty() {
             self.graves.add(&key);
+        }
+        // Whoever finds one end of a move must know of the other, however late the notice of it comes.
+        if let Intent::Rename(to) = intent {
+            [given, to].into_iter().filter(|end| !end.is_empty()).for_each(|end| self.noticed.announce(end));
         }
         Ok(())
     }
 
-    /// A program changed something, and `vacated` if it left a name empty. These come late and in any order.
-    pub fn noticed(&self, vacated: Option<&str>) {
-        vacated.inspect(|key| self.graves.add(key));
-        let _ = self.jobs.send(Job::Look(String::new()));
+    /// A program changed something at `key`, and `has_left` it if it is empty now. These come late and in any order.
+    pub fn notice(&self, key: &str, has_left: bool) {
+        // The other end of a move into or out of the folder.
+        if key.is_empty() {
+            return;
+        }
+        if has_left {
+            self.graves.add(key);
+        }
+        self.noticed.confirm(key);
+        let _ = self.jobs.send(Job::Look);
     }
 
     pub fn keep_version(&self, key: &str, file: &FileRef) -> Result<Version> {
@@ -188,6 +239,17 @@ impl Provider {
         if self.told.lock().insert(notice.clone()) {
             self.mirror.notice(notice);
         }
+    }
+
+    /// Fails with `Stale` if its bytes can never be had.
+    fn open_whole(&self, key: &str) -> Result<Option<File>> {
+        if self.volume.look(key)?.1 == Form::Full {
+            return self.volume.open(key);
+        }
+        let _alone = self.fetching.lock();
+        self.has_lost_version.store(false, Ordering::SeqCst);
+        let is_lost = || self.has_lost_version.load(Ordering::SeqCst);
+        self.volume.open(key).map_err(|error| if is_lost() { ErrorKind::Stale.because(key) } else { error })
     }
 
     fn touch(&self, dir: &str) -> Result<()> {
@@ -214,7 +276,7 @@ impl Disk for Provider {
     }
 
     fn open(&self, key: &str) -> Result<Option<File>> {
-        self.volume.open(key).map_err(|error| match error.kind {
+        self.open_whole(key).map_err(|error| match error.kind {
             // It holds nothing, so the intake may remove it.
             ErrorKind::Stale => ErrorKind::Conflict
                 .because(format!("{key} was not made: the file that was renamed to it has changed on OneLake")),
@@ -231,6 +293,14 @@ impl Disk for Provider {
         names.map(|names| names.join("/")).ok_or_else(|| outside(key, "no name in a lakehouse is spelled so"))
     }
 
+    /// As it is in the ledger, and as it is on disk if the program has just made it in another case.
+    fn spellings(&self, noticed: &str) -> Vec<String> {
+        let (dir, name) = split(noticed);
+        let mut keys = vec![self.own_spelling(noticed), join(&self.own_spelling(dir), name)];
+        keys.dedup();
+        keys
+    }
+
     fn catch_up(&self) {
         drop(self.placing.write());
     }
@@ -240,10 +310,7 @@ impl Disk for Provider {
             return Ok(());
         }
         // One whose bytes are gone is reported as it is opened.
-        self.volume
-            .open(key)
-            .map(drop)
-            .or_else(|error| if error.kind == ErrorKind::Stale { Ok(()) } else { Err(error) })
+        self.open_whole(key).map(drop).or_else(|error| if error.kind == ErrorKind::Stale { Ok(()) } else { Err(error) })
     }
 
     fn is_being_written(&self, key: &str) -> bool {
@@ -252,7 +319,8 @@ impl Disk for Provider {
     }
 
     fn taken_in(&self, rows: &[Row]) {
-        self.remembered.lock().clear();
+        let paths: Vec<_> = rows.iter().map(|(key, _)| self.lake_key(key).unwrap_or_default()).collect();
+        self.remembered.lock().change(paths.iter().map(String::as_str));
         rows.iter().filter(|(_, laid)| laid.is_none()).for_each(|(key, _)| self.clear_tombstone(key));
     }
 }

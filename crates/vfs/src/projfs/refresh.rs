@@ -7,7 +7,7 @@ use super::folders::{is_absence, split};
 use super::volume::Form;
 use crate::intake::ledger::{Laid, Real};
 use crate::intake::{Depth, Disk, Refusals, ancestors, join, log};
-use crate::windows_names::{decode, marked, plain};
+use crate::windows_names::{marked, plain};
 
 /// `<lakehouse>/Files` and what is above it stay, since links lead there.
 const KEPT_LEVELS: usize = 2;
@@ -48,24 +48,16 @@ impl Projection {
     /// Makes the disk agree with the mirror at and below `path`, or everywhere. Edits stay.
     pub(super) fn refresh(&self, path: Option<&LakePath>) -> Result<()> {
         let mut turn = self.intake.turn.lock();
-        self.provider.remembered.lock().clear();
+        match path {
+            None => self.provider.remembered.lock().clear(),
+            Some(path) => self.provider.remembered.lock().change([path.parts().2].into_iter()),
+        }
         self.provider.catch_up();
         self.clear_graves();
         let mut findings = Findings::default();
         match path {
-            None => self.check_folder("", |_| true, &mut findings),
-            Some(path) => {
-                for key in self.keys_of(path) {
-                    if self.intake.ledger.get(&key).is_none() {
-                        self.provider.clear_tombstone(&key);
-                    }
-                    // A name in another case gains or loses its mark.
-                    let unmarked = |spelling: &str| plain(&decode(spelling).unwrap_or_default());
-                    let (dir, name) = (split(&key).0, unmarked(split(&key).1));
-                    let is_twin = |other: &str| self.provider.volume.compare(&unmarked(other), &name).is_eq();
-                    self.check_folder(dir, is_twin, &mut findings);
-                }
-            }
+            None => self.check_folder("", &mut findings),
+            Some(path) => self.keys_of(path).iter().for_each(|key| self.check_name(key, &mut findings)),
         }
         let kept = self.forget(findings.stale)?;
         findings.dirs.iter().try_for_each(|dir| self.uncover(dir, &mut turn))?;
@@ -122,10 +114,28 @@ impl Projection {
         Ok(())
     }
 
-    fn check_folder(&self, dir: &str, is_wanted: impl Fn(&str) -> bool, findings: &mut Findings) {
-        let ledger = &self.intake.ledger;
+    fn check_folder(&self, dir: &str, findings: &mut Findings) {
         findings.dirs.push(dir.to_owned());
-        for key in ledger.children(dir).into_iter().filter(|key| is_wanted(split(key).1)) {
+        self.check_keys(dir, self.intake.ledger.children(dir), findings);
+    }
+
+    /// With its twins, since a name in another case gains or loses its mark.
+    fn check_name(&self, key: &str, findings: &mut Findings) {
+        let ((dir, name), twins) = (split(key), self.provider.twins(key));
+        if self.intake.ledger.get(key).is_none() {
+            self.provider.clear_tombstone(key);
+        }
+        // A removal leaves nothing new for a full folder to hide.
+        let is_full = self.provider.volume.look(dir).is_ok_and(|(_, form)| form == Form::Full);
+        if is_full && (twins != [key] || !matches!(self.provider.find(dir, name), Ok(None))) {
+            findings.dirs.push(dir.to_owned());
+        }
+        self.check_keys(dir, twins, findings);
+    }
+
+    fn check_keys(&self, dir: &str, keys: Vec<String>, findings: &mut Findings) {
+        let ledger = &self.intake.ledger;
+        for key in keys {
             let found = match self.provider.find(dir, split(&key).1) {
                 Err(error) if is_absence(&error) => None,
                 // An outage says nothing about what is there.
@@ -133,7 +143,7 @@ impl Projection {
                 Ok(found) => found.filter(|entry| entry.spelling == split(&key).1).map(|entry| entry.node),
             };
             match (ledger.get(&key), found) {
-                (Some(Laid::Dir { .. }), Some(Node::Dir(_))) => self.check_folder(&key, any_name, findings),
+                (Some(Laid::Dir { .. }), Some(Node::Dir(_))) => self.check_folder(&key, findings),
                 (Some(Laid::File { tag, .. }), Some(Node::File(file))) if tag == file.tag() => {}
                 _ => findings.stale.extend(ledger.subtree(&key)),
             }
@@ -181,10 +191,10 @@ impl Projection {
             other => other?,
         };
         if entries.iter().any(|entry| self.intake.ledger.get(&join(dir, &entry.spelling)).is_none()) {
-            // A removal in a full folder leaves no tombstone, so the mirror's file would be listed again.
-            self.intake.take_in(turn, None)?;
             for dir in ancestors(dir).collect::<Vec<_>>().into_iter().rev() {
                 if is_full(dir)? {
+                    // A removal in a full folder leaves no tombstone, so the mirror's file would be listed again.
+                    self.intake.settle_with(turn, dir, Depth::Children)?;
                     self.provider.volume.project_into(dir)?;
                 }
             }
@@ -206,8 +216,4 @@ impl Projection {
         let evicted = if with_eviction { self.evict("") } else { Ok(()) };
         evicted.and(self.refresh(None)).unwrap_or_else(|error| log(&error));
     }
-}
-
-fn any_name(_: &str) -> bool {
-    true
 }

@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use lsm_mirror::{ErrorKind, Node, Result};
 use parking_lot::Mutex;
 
 use super::folders::split;
-use super::provider::{Intent, Provider};
+use super::provider::{Hydration, Intent, Provider};
 use super::volume::{Form, Version, Volume};
 use crate::intake::join;
 use crate::intake::ledger::{Real, Stamp};
@@ -39,8 +39,10 @@ pub(super) struct Simulated {
     items: Mutex<BTreeMap<String, Item>>,
     clock: AtomicU64,
     pub provider: Mutex<Weak<Provider>>,
-    /// Not delivered yet: for each, the name that it left empty.
-    pub notices: Mutex<Vec<Option<String>>>,
+    /// Not delivered yet: each key, and whether it was left empty.
+    pub notices: Mutex<Vec<(String, bool)>>,
+    /// How often the presenter has looked at the disk or compared names.
+    pub steps: AtomicUsize,
     /// A program has this file open.
     pub held: Mutex<Option<String>>,
 }
@@ -55,15 +57,13 @@ impl Simulated {
                 // A buffer with room for two.
                 let mut room = 2;
                 pass.resume(self, false, "*", |entry| {
-                    if room == 0 {
-                        return false;
-                    }
-                    room -= 1;
+                    room = usize::checked_sub(room, 1).ok_or("the buffer is full")?;
                     let previous = last.replace(entry.spelling.clone());
                     assert!(previous.is_none_or(|previous| self.compare(&previous, &entry.spelling).is_lt()));
                     found.insert(entry.spelling.to_uppercase(), (entry.spelling.clone(), entry.node.is_dir()));
-                    true
-                });
+                    Ok(())
+                })
+                .map_err(|refusal: &str| ErrorKind::Io.because(refusal))?;
                 if room == 2 {
                     break;
                 }
@@ -79,16 +79,24 @@ impl Simulated {
     }
 
     pub fn read(&self, key: &str) -> Result<Vec<u8>> {
+        self.read_as(key, false)
+    }
+
+    fn read_as(&self, key: &str, is_ours: bool) -> Result<Vec<u8>> {
         let item = self.reach(key)?;
         match item.body {
             Body::Bytes(bytes) => Ok(bytes),
             Body::Promised(version, size) => {
                 let mut bytes = Vec::new();
-                self.provider()?.hydrate(version, 0..size, &AtomicBool::new(false), |offset, chunk| {
-                    assert_eq!(offset, bytes.len() as u64);
-                    bytes.extend(chunk);
-                    Ok(())
-                })?;
+                self.provider()?.hydrate(
+                    &Hydration { version, range: 0..size, is_ours },
+                    &AtomicBool::new(false),
+                    |offset, chunk| {
+                        assert_eq!(offset, bytes.len() as u64);
+                        bytes.extend(chunk);
+                        Ok(())
+                    },
+                )?;
                 self.set(key, Item { body: Body::Bytes(bytes.clone()), changed: self.tick(), ..item });
                 Ok(bytes)
             }
@@ -103,14 +111,14 @@ impl Simulated {
             Err(_) => self.new_item(key, Body::Dir, Form::Full),
         };
         self.set(key, Item { body: Body::Bytes(bytes.into()), form: Form::Full, changed: self.tick(), ..item });
-        self.notices.lock().push(None);
+        self.notices.lock().push((key.into(), false));
         Ok(())
     }
 
     pub fn make_dir(&self, key: &str) {
         assert!(self.reach(key).is_err(), "{key} exists");
         self.set(key, self.new_item(key, Body::Dir, Form::Full));
-        self.notices.lock().push(None);
+        self.notices.lock().push((key.into(), false));
     }
 
     pub fn remove(&self, key: &str) -> Result<()> {
@@ -133,6 +141,7 @@ impl Simulated {
         let form = if item.form == Form::Full { Form::Full } else { Form::Dirty };
         self.set(to, Item { name: split(to).1.into(), form, changed: self.tick(), ..item });
         below.into_iter().for_each(|(key, item)| self.set(&[to, &key[from.len()..]].concat(), item));
+        self.notices.lock().push((to.into(), false));
         Ok(())
     }
 
@@ -158,22 +167,26 @@ impl Simulated {
     /// Returns what was below it.
     fn vacate(&self, key: &str) -> Vec<(String, Item)> {
         let below = self.take_tree(key);
-        if self.provider().is_ok() && self.get(split(key).0).is_none_or(|dir| dir.form != Form::Full) {
+        let is_projected = self.get(split(key).0).is_none_or(|dir| dir.form != Form::Full);
+        if is_projected && self.provider().is_ok_and(|provider| provider.has(key).unwrap()) {
             self.set(key, self.new_item(key, Body::Tombstone, Form::Dirty));
         }
-        self.notices.lock().push(Some(key.into()));
+        self.notices.lock().push((key.into(), true));
         below
     }
 
     fn take_tree(&self, key: &str) -> Vec<(String, Item)> {
-        let (mut items, prefix) = (self.items.lock(), format!("{}/", key.to_uppercase()));
-        items.remove(&key.to_uppercase());
-        items.extract_if(.., |other, _| other.starts_with(&prefix)).collect()
+        let (mut items, key) = (self.items.lock(), key.to_uppercase());
+        items.remove(&key);
+        // `0` follows `/`.
+        items.extract_if(format!("{key}/")..format!("{key}0"), |_, _| true).collect()
     }
 
     fn children(&self, dir: &str) -> Vec<Item> {
-        let dir = dir.to_uppercase();
-        self.items.lock().iter().filter(|(key, _)| split(key).0 == dir).map(|(_, item)| item.clone()).collect()
+        let (items, dir) = (self.items.lock(), dir.to_uppercase());
+        let start = if dir.is_empty() { String::new() } else { format!("{dir}/") };
+        let below = items.range(start.clone()..).take_while(|(key, _)| key.starts_with(&start));
+        below.filter(|(key, _)| split(key).0 == dir).map(|(_, item)| item.clone()).collect()
     }
 
     fn get(&self, key: &str) -> Option<Item> {
@@ -200,6 +213,7 @@ impl Simulated {
 
 impl Volume for Simulated {
     fn look(&self, key: &str) -> Result<(Real, Form)> {
+        self.steps.fetch_add(1, Relaxed);
         let Some(item) = self.get(key).filter(|item| item.name == split(key).1) else {
             return Ok((if key.is_empty() { Real::Dir } else { Real::Nothing }, Form::Placeholder));
         };
@@ -227,7 +241,9 @@ impl Volume for Simulated {
 
     fn open(&self, key: &str) -> Result<Option<File>> {
         let mut file = tempfile::tempfile()?;
-        file.write_all(&self.read(key)?)?;
+        // ProjFS keeps a provider's reasons from the reader.
+        let bytes = self.read_as(key, true).map_err(|_| ErrorKind::Io.because("an internal error occurred"))?;
+        file.write_all(&bytes)?;
         Ok(Some(file))
     }
 
@@ -257,6 +273,7 @@ impl Volume for Simulated {
     }
 
     fn compare(&self, a: &str, b: &str) -> Ordering {
+        self.steps.fetch_add(1, Relaxed);
         a.to_uppercase().cmp(&b.to_uppercase())
     }
 

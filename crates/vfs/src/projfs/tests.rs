@@ -1,5 +1,7 @@
 //! The presenter over a real mirror and a simulated ProjFS.
 
+mod growth;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
@@ -7,18 +9,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Weak};
 
-use lsm_config::{Settings, WriteMode};
-use lsm_mirror::sandbox::Sandbox;
-use lsm_mirror::{Credential, ErrorKind, IfExists, LakePath, Mirror, Node, Purpose, Removal};
+use lsm_config::WriteMode;
+use lsm_mirror::{ErrorKind, LakePath, Mirror, Node, Removal};
 use rand::prelude::*;
 
 use super::Projection;
 use super::folders::split;
-use super::provider::CHUNK;
+use super::provider::{CHUNK, Hydration};
 use super::simulated::Simulated;
-use crate::intake::join;
 use crate::intake::watch::{Follower, Job};
+use crate::intake::{Depth, join};
 use crate::presenter::Presenter;
+use crate::testing::{FILES, mirror_of_folder};
 
 /// By path below `Files`: a file's bytes, or `None` for a folder.
 type Tree = BTreeMap<String, Option<Vec<u8>>>;
@@ -36,13 +38,7 @@ fn key(path: &str) -> String {
 
 impl Bench {
     fn new(mode: WriteMode, files: &[&str]) -> Self {
-        let (folder, mut settings) = (tempfile::tempdir().unwrap(), Settings::default());
-        fs::create_dir_all(folder.path().join("workspace/Sales.Lakehouse/Files")).unwrap();
-        settings.workspace.path = Some(folder.path().join("workspace"));
-        settings.lakehouses.default = Some("Sales".into());
-        (settings.runtime.state_root, settings.runtime.write_mode) = (folder.path().join("state"), mode);
-        let sandbox = Sandbox::claim(&settings, false).unwrap();
-        let mirror = Mirror::open(&settings, sandbox, Purpose::Mount, Credential::Fixed("unused".into())).unwrap();
+        let (folder, mirror) = mirror_of_folder(mode);
         let mut bench = Self { disk: Arc::default(), mirror, running: None, folder };
         files.iter().for_each(|path| bench.store(path, path));
         bench.start();
@@ -51,7 +47,9 @@ impl Bench {
 
     fn start(&mut self) {
         let ledger = self.folder.path().join("ledger.db");
-        let (projection, jobs) = Projection::new(self.mirror.clone(), self.disk.clone(), &ledger).unwrap();
+        let (mut projection, jobs) = Projection::new(self.mirror.clone(), self.disk.clone(), &ledger).unwrap();
+        // The harder case, where the tree is not looked at whole.
+        projection.intake.large_from = 0;
         *self.disk.provider.lock() = Arc::downgrade(&projection.provider);
         self.disk.notices.lock().clear();
         projection.resume().unwrap();
@@ -72,18 +70,18 @@ impl Bench {
         let mut notices = self.disk.notices.lock();
         notices.shuffle(random);
         let late = random.random_range(0..=notices.len());
-        notices.drain(late..).for_each(|vacated| projection.provider.noticed(vacated.as_deref()));
+        notices.drain(late..).for_each(|(key, has_left)| projection.provider.notice(&key, has_left));
         drop(notices);
         while let Ok(job) = jobs.try_recv() {
             match job {
-                Job::Look(key) => assert!(projection.intake.look([key].into_iter())),
+                Job::Look => assert!(projection.intake.look()),
                 Job::Update(path) => projection.update(path.as_ref()),
             }
         }
     }
 
     fn upstream(&self, path: &str) -> PathBuf {
-        self.folder.path().join("workspace/Sales.Lakehouse/Files").join(path)
+        self.folder.path().join(FILES).join(path)
     }
 
     fn store(&self, path: &str, text: &str) {
@@ -98,17 +96,13 @@ impl Bench {
     /// As the local API makes a change for Spark.
     fn change(&self, paths: &[&str], work: impl FnOnce(&[LakePath])) {
         let paths: Vec<_> = paths.iter().map(|path| self.path(path)).collect();
-        paths.iter().for_each(|path| self.projection().settle(path, true).unwrap());
+        paths.iter().for_each(|path| self.projection().settle(path, Depth::All).unwrap());
         work(&paths);
         paths.iter().for_each(|path| self.projection().changed(path));
     }
 
     fn put(&self, path: &str, bytes: &[u8]) {
-        self.change(&[path], |paths| {
-            let mut draft = self.mirror.draft(&paths[0], IfExists::Replace).unwrap();
-            draft.append(bytes).unwrap();
-            self.mirror.finish(draft).unwrap();
-        });
+        self.change(&[path], |paths| crate::testing::put(&self.mirror, &paths[0], bytes));
     }
 
     fn text(&self, path: &str) -> String {
@@ -131,7 +125,7 @@ impl Bench {
 
     fn seen_by_spark(&self) -> Tree {
         let root = self.path("");
-        self.projection().settle(&root, true).unwrap();
+        self.projection().settle(&root, Depth::All).unwrap();
         let entry = |(path, node): (LakePath, Node)| {
             let bytes = if let Node::File(file) = node { self.mirror.read(&file, 0, CHUNK).ok() } else { None };
             (path.strip_prefix(&root).unwrap().to_owned(), bytes)
@@ -205,10 +199,18 @@ fn run_model(mode: WriteMode, seed: u64) {
                 bench.start();
             }
             17 if mode == WriteMode::Sandbox && step % 4 == 0 => {
-                bench.projection().settle_all().unwrap();
+                bench.projection().intake.settle_all().unwrap();
                 bench.mirror.clear(None, &[], true).unwrap();
                 bench.projection().all_changed();
                 model = original.clone();
+            }
+            17 => {
+                // With every notice in, they alone must lead to every edit.
+                while !bench.disk.notices.lock().is_empty() {
+                    bench.deliver(&mut random);
+                }
+                bench.projection().intake.settle_recent().unwrap();
+                assert!(!bench.projection().intake.has_edits("", Depth::All).unwrap());
             }
             18 => assert_eq!(bench.seen_by_programs(""), model),
             19 => assert_eq!(bench.seen_by_spark(), model),
@@ -221,7 +223,7 @@ fn run_model(mode: WriteMode, seed: u64) {
     }
     assert_eq!(bench.seen_by_spark(), model);
     assert_eq!(bench.seen_by_programs(""), model);
-    bench.projection().take_refusals().unwrap();
+    bench.projection().intake.take_refusals().unwrap();
     for (path, bytes) in if mode == WriteMode::Sandbox { original } else { model } {
         assert_eq!(fs::read(bench.upstream(&path)).ok(), bytes, "{path} upstream, with seed {seed}");
     }
@@ -252,15 +254,17 @@ fn an_enumeration_keeps_its_first_pattern_until_it_restarts() {
         let mut names = Vec::new();
         let fitted = pass.resume(&*bench.disk, restart, pattern, |entry| {
             names.push(entry.spelling.clone());
-            names.len() <= room
+            if names.len() <= room { Ok(()) } else { Err("full") }
         });
-        fitted.then(|| names[..room.min(names.len())].join(" "))
+        fitted.ok().map(|()| names[..room.min(names.len())].join(" "))
     };
     assert_eq!(take(false, "*.csv", 0), None);
     assert_eq!(take(false, "*.txt", 2).unwrap(), "a.csv b.csv");
     assert_eq!(take(false, "", 2).unwrap(), "_.csv");
     assert_eq!(take(false, "", 2).unwrap(), "");
     assert_eq!(take(true, "", 9).unwrap(), "a.csv b.csv C.txt _.csv");
+    assert_eq!([take(true, "c.TXT", 9).unwrap(), take(false, "", 9).unwrap()], ["C.txt", ""]);
+    assert_eq!(take(true, "absent", 9).unwrap(), "");
 }
 
 #[test]
@@ -300,6 +304,33 @@ fn a_renamed_placeholder_gets_its_bytes_before_its_old_name_is_reused() {
 }
 
 #[test]
+fn asking_about_one_end_of_a_move_takes_in_the_other() {
+    let bench = Bench::new(WriteMode::Writethrough, &["from/a", "to/b"]);
+    bench.disk.rename(&key("FROM/A"), &key("TO/moved")).unwrap();
+    bench.projection().settle(&bench.path("from/a"), Depth::Entry).unwrap();
+    assert_eq!(fs::read_to_string(bench.upstream("to/moved")).unwrap(), "from/a");
+    assert!(!bench.upstream("from/a").exists());
+}
+
+#[test]
+fn a_commit_brings_its_files_before_their_notices_come() {
+    let bench = Bench::new(WriteMode::Writethrough, &["table/_delta_log/0.json"]);
+    ["table/part", "table/_delta_log/1.json"].iter().for_each(|path| bench.disk.write(&key(path), b"new").unwrap());
+    bench.projection().settle(&bench.path("table/_delta_log"), Depth::Children).unwrap();
+    assert!(bench.upstream("table/part").exists());
+}
+
+#[test]
+fn a_renamed_placeholder_whose_bytes_are_gone_holds_up_no_other_edit() {
+    let bench = Bench::new(WriteMode::Sandbox, &["a"]);
+    bench.disk.rename(&key("a"), &key("renamed")).unwrap();
+    bench.store("a", "changed");
+    bench.disk.write(&key("other"), b"other").unwrap();
+    assert_eq!(bench.seen_by_spark().get("other"), Some(&Some(b"other".into())));
+    assert!(bench.projection().intake.take_refusals().unwrap_err().message.contains("renamed was not made"));
+}
+
+#[test]
 fn names_that_windows_forbids_can_be_read_and_edited() {
     let bench = Bench::new(WriteMode::Sandbox, &[]);
     let paths = ["at=10:30/nul.txt", "at=10:30/what?", "at=10:30/..\\up", "at=10:30/dot."];
@@ -319,7 +350,7 @@ fn readonly_refuses_changes_and_reports_new_files() {
     assert_eq!(attempts.map(|attempt| attempt.unwrap_err().kind), [ErrorKind::ReadOnly; 3]);
     disk.write(&key("new"), b"x").unwrap();
     assert_eq!(bench.seen_by_spark(), before);
-    assert_eq!(bench.projection().take_refusals().unwrap_err().kind, ErrorKind::ReadOnly);
+    assert_eq!(bench.projection().intake.take_refusals().unwrap_err().kind, ErrorKind::ReadOnly);
     disk.remove(&key("new")).unwrap();
 }
 
@@ -371,10 +402,10 @@ fn a_half_written_file_is_not_uploaded() {
     let bench = Bench::new(WriteMode::Writethrough, &[]);
     *bench.disk.held.lock() = Some(key("new"));
     bench.disk.write(&key("new"), b"half").unwrap();
-    bench.projection().settle_all().unwrap();
+    bench.projection().intake.settle_all().unwrap();
     assert!(!bench.upstream("new").exists());
     *bench.disk.held.lock() = None;
-    bench.projection().settle_all().unwrap();
+    bench.projection().intake.settle_all().unwrap();
     assert!(bench.upstream("new").exists());
 }
 
@@ -385,10 +416,14 @@ fn a_cancelled_read_stops_at_the_next_chunk() {
     let provider = &bench.projection().provider;
     let version = provider.keep_version("large", &bench.mirror.file(&bench.path("large")).unwrap()).unwrap();
     let (is_cancelled, mut written) = (AtomicBool::new(false), 0);
-    let outcome = provider.hydrate(version, 0..3 * CHUNK as u64, &is_cancelled, |_, bytes| {
-        written += bytes.len();
-        is_cancelled.store(true, Ordering::Relaxed);
-        Ok(())
-    });
+    let outcome = provider.hydrate(
+        &Hydration { version, range: 0..3 * CHUNK as u64, is_ours: false },
+        &is_cancelled,
+        |_, bytes| {
+            written += bytes.len();
+            is_cancelled.store(true, Ordering::Relaxed);
+            Ok(())
+        },
+    );
     assert_eq!((outcome.is_err(), written), (true, CHUNK));
 }

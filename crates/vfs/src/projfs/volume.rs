@@ -28,6 +28,11 @@ pub(super) struct Entry {
     pub node: Node,
 }
 
+/// Where a name is, in any case, among a folder's entries.
+pub(super) fn position(volume: &dyn Volume, entries: &[Entry], spelling: &str) -> Option<usize> {
+    entries.binary_search_by(|entry| volume.compare(&entry.spelling, spelling)).ok()
+}
+
 pub(super) trait Volume: Send + Sync {
     /// What is on disk under exactly this name. It causes no callback for `key` itself.
     fn look(&self, key: &str) -> Result<(Real, Form)>;
@@ -40,7 +45,7 @@ pub(super) trait Volume: Send + Sync {
 
     fn has_writer(&self, key: &str) -> bool;
 
-    /// Opens a file with all its bytes on disk. Fails with `Stale` if they can never be had.
+    /// Opens a file with all its bytes on disk.
     fn open(&self, key: &str) -> Result<Option<File>>;
 
     fn write_placeholder(&self, key: &str, node: &Node, version: Version) -> Result<()>;

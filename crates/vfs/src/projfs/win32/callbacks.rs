@@ -10,10 +10,11 @@ use windows_sys::Win32::Foundation::*;
 use windows_sys::Win32::Storage::ProjectedFileSystem::*;
 use windows_sys::core::{GUID, HRESULT, PCWSTR};
 
-use super::library::failure;
+use super::library::{check, failure};
 use super::volume::Ntfs;
-use crate::projfs::folders::Enumeration;
-use crate::projfs::provider::{Intent, Provider};
+use crate::projfs::enumeration::Enumeration;
+use crate::projfs::folders::is_absence;
+use crate::projfs::provider::{Hydration, Intent, Provider};
 use crate::projfs::volume::Version;
 use crate::windows::wide;
 
@@ -23,7 +24,8 @@ pub(super) const CALLBACKS: PRJ_CALLBACKS = PRJ_CALLBACKS {
     GetDirectoryEnumerationCallback: Some(continue_enumeration),
     GetPlaceholderInfoCallback: Some(get_placeholder),
     GetFileDataCallback: Some(get_data),
-    QueryFileNameCallback: None,
+    // Without it, ProjFS lists the whole folder to learn of one name.
+    QueryFileNameCallback: Some(query_name),
     NotificationCallback: Some(notify),
     CancelCommandCallback: Some(cancel),
 };
@@ -75,36 +77,38 @@ impl Call {
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&self, &is_cancelled)));
             self.instance.pending.lock().remove(&self.command);
             if !is_cancelled.load(Ordering::Relaxed) {
-                let status = outcome.map_or(E_FAIL, |outcome| outcome.unwrap_or_else(|error| self.refuse(&error)));
+                let status = outcome.map_or(failure(ERROR_INTERNAL_ERROR), |outcome| {
+                    outcome.unwrap_or_else(|error| self.refuse(&error))
+                });
                 self.instance.volume.complete(self.command, status);
             }
         });
         failure(ERROR_IO_PENDING)
     }
 
-    /// A program gets only a code, so the reason goes to the user as a notice.
+    /// A program gets only a code, so the reason goes to the user as a notice. ProjFS passes on no codes but these.
     fn refuse(&self, error: &Error) -> HRESULT {
-        if error.kind != ErrorKind::NotFound {
-            self.instance.provider.tell_once(format!("{}: {error}", self.key));
+        use ErrorKind::*;
+
+        if is_absence(error) {
+            return failure(ERROR_FILE_NOT_FOUND);
         }
+        self.instance.provider.tell_once(format!("{}: {error}", self.key));
         failure(match error.kind {
-            ErrorKind::NotFound => ERROR_FILE_NOT_FOUND,
-            ErrorKind::NotADirectory => ERROR_PATH_NOT_FOUND,
-            ErrorKind::ReadOnly | ErrorKind::NotPermitted | ErrorKind::Forbidden | ErrorKind::SignIn => {
-                ERROR_ACCESS_DENIED
-            }
-            ErrorKind::Invalid | ErrorKind::NameTooLong => ERROR_INVALID_NAME,
-            ErrorKind::Stale => ERROR_FILE_INVALID,
-            ErrorKind::NoSpace => ERROR_DISK_FULL,
-            ErrorKind::Offline | ErrorKind::Unavailable => ERROR_NETWORK_UNREACHABLE,
-            _ => ERROR_IO_DEVICE,
+            ReadOnly | NotPermitted | Forbidden | SignIn | Invalid | NameTooLong => ERROR_ACCESS_DENIED,
+            Offline | Unavailable => ERROR_FILE_SYSTEM_VIRTUALIZATION_UNAVAILABLE,
+            _ => ERROR_INTERNAL_ERROR,
         })
     }
 }
 
+fn found(is_there: bool) -> HRESULT {
+    if is_there { S_OK } else { failure(ERROR_FILE_NOT_FOUND) }
+}
+
 /// # Safety
 /// `text` must be null or end with NUL.
-unsafe fn key(text: PCWSTR) -> String {
+pub(super) unsafe fn key(text: PCWSTR) -> String {
     // SAFETY: nothing is read past the NUL.
     let units = (0..).map_while(|at| (!text.is_null()).then(|| unsafe { *text.add(at) }).filter(|&unit| unit != 0));
     String::from_utf16_lossy(&units.collect::<Vec<_>>()).replace('\\', "/")
@@ -140,31 +144,45 @@ unsafe extern "system" fn continue_enumeration(
     let (call, flags, id, pattern) = unsafe { (Call::new(data), (*data).Flags, *id.cast::<[u8; 16]>(), key(pattern)) };
     let Some(enumeration) = call.instance.enumerations.lock().get(&id).cloned() else { return E_INVALIDARG };
     let (volume, restart) = (&*call.instance.volume, flags & PRJ_CB_DATA_FLAG_ENUM_RESTART_SCAN != 0);
-    let fitted = enumeration.lock().resume(volume, restart, &pattern, |entry| {
+    let filled = enumeration.lock().resume(volume, restart, &pattern, |entry| {
         let (name, info) = (wide(&entry.spelling), volume.basic_info(&entry.node));
         // SAFETY: the name ends with NUL, and the buffer is this callback's.
-        unsafe { (volume.library.PrjFillDirEntryBuffer)(name.as_ptr(), &info, buffer) >= 0 }
+        match unsafe { (volume.library.PrjFillDirEntryBuffer)(name.as_ptr(), &info, buffer) } {
+            status @ ..0 => Err(status),
+            _ => Ok(()),
+        }
     });
-    if fitted { S_OK } else { failure(ERROR_INSUFFICIENT_BUFFER) }
+    filled.err().unwrap_or(S_OK)
+}
+
+unsafe extern "system" fn query_name(data: *const PRJ_CALLBACK_DATA) -> HRESULT {
+    // SAFETY: ProjFS keeps its arguments valid during a callback.
+    let call = unsafe { Call::new(data) };
+    call.later(|call, _| call.instance.provider.has(&call.key).map(found))
 }
 
 unsafe extern "system" fn get_placeholder(data: *const PRJ_CALLBACK_DATA) -> HRESULT {
     // SAFETY: ProjFS keeps its arguments valid during a callback.
     let call = unsafe { Call::new(data) };
-    call.later(|call, _| {
-        Ok(if call.instance.provider.place(&call.key)? { S_OK } else { failure(ERROR_FILE_NOT_FOUND) })
-    })
+    call.later(|call, _| call.instance.provider.place(&call.key).map(found))
 }
 
 unsafe extern "system" fn get_data(data: *const PRJ_CALLBACK_DATA, offset: u64, length: u32) -> HRESULT {
     // SAFETY: ProjFS keeps its arguments valid during a callback.
-    let (call, stream, info) = unsafe { (Call::new(data), (*data).DataStreamId, (*data).VersionInfo.as_ref()) };
+    let (call, stream, reader, info) =
+        unsafe { (Call::new(data), (*data).DataStreamId, (*data).TriggeringProcessId, (*data).VersionInfo.as_ref()) };
     let version =
         info.and_then(|info| info.ContentID.first_chunk()).map_or(Version::nil(), |id| Version::from_bytes(*id));
+    let wanted =
+        Hydration { version, range: offset..offset + u64::from(length), is_ours: reader == std::process::id() };
     call.later(move |call, is_cancelled| {
-        let Instance { provider, volume, .. } = &*call.instance;
-        let write = |offset, bytes: &[u8]| volume.write_data(&stream, offset, bytes);
-        provider.hydrate(version, offset..offset + u64::from(length), is_cancelled, write).map(|()| S_OK)
+        let (Instance { provider, volume, .. }, mut refusal) = (&*call.instance, S_OK);
+        let hydrated = provider.hydrate(&wanted, is_cancelled, |offset, bytes| {
+            refusal = volume.write_data(&stream, offset, bytes).err().unwrap_or(S_OK);
+            check(refusal)
+        });
+        // The reader has closed the file, which is no news to anyone.
+        if refusal == E_HANDLE { Ok(refusal) } else { hydrated.map(|()| S_OK) }
     })
 }
 
@@ -192,7 +210,8 @@ unsafe extern "system" fn notify(
         _ => {
             let has_left =
                 matches!(event, PRJ_NOTIFICATION_FILE_RENAMED | PRJ_NOTIFICATION_FILE_HANDLE_CLOSED_FILE_DELETED);
-            call.instance.provider.noticed((has_left && !call.key.is_empty()).then_some(&call.key));
+            call.instance.provider.notice(&call.key, has_left);
+            call.instance.provider.notice(&destination, false);
             return S_OK;
         }
     };

@@ -3,6 +3,10 @@
 
 mod callbacks;
 mod library;
+#[cfg(test)]
+mod stand_in;
+#[cfg(test)]
+mod tests;
 mod volume;
 
 use std::path::Path;
@@ -10,13 +14,14 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use callbacks::{CALLBACKS, EVENTS, Instance};
+use library::Library;
 use lsm_config::WriteMode;
 use lsm_mirror::{LakePath, MAX_REQUESTS, Mirror, Result, sandbox};
 use volume::Ntfs;
 
 use super::Projection;
 use crate::directory::{PROJECTED_TREE, Top, remove_links};
-use crate::intake::{log, watch};
+use crate::intake::{Depth, Intake, log, watch};
 use crate::presenter::Presenter;
 
 /// However short `cache.listing_ttl` is, folders in use are listed no more often than this.
@@ -35,9 +40,13 @@ pub(crate) struct Projfs {
 impl Projfs {
     /// Without a `mountpoint`, programs use the root in the sandbox.
     pub fn start(mirror: Arc<Mirror>, mountpoint: Option<&Path>) -> Result<Arc<Self>> {
+        Self::start_with(library::library()?, mirror, mountpoint)
+    }
+
+    fn start_with(library: &'static Library, mirror: Arc<Mirror>, mountpoint: Option<&Path>) -> Result<Arc<Self>> {
         let home = sandbox::laid_out(&mirror.sandbox().dir, mirror.write_mode());
         let root = home.join(PROJECTED_TREE);
-        let volume = Arc::new(Ntfs::prepare(&root, mirror.write_mode() == WriteMode::Readonly)?);
+        let volume = Arc::new(Ntfs::prepare(library, &root, mirror.write_mode() == WriteMode::Readonly)?);
         let top = Top::claim(&root, mountpoint)?;
         let pause = mirror.settings().cache.listing_ttl.clamp(SHORTEST_SWEEP, PLACEHOLDER_LIFE);
         let (projection, jobs) = Projection::new(mirror, volume.clone(), &root.with_extension("db"))?;
@@ -104,16 +113,12 @@ impl Presenter for Projfs {
         self.show_top();
     }
 
-    fn settle(&self, path: &LakePath, deep: bool) -> Result<()> {
-        self.projection.settle(path, deep)
+    fn settle(&self, path: &LakePath, depth: Depth) -> Result<()> {
+        self.projection.settle(path, depth)
     }
 
-    fn settle_all(&self) -> Result<()> {
-        self.projection.settle_all()
-    }
-
-    fn take_refusals(&self) -> Result<()> {
-        self.projection.take_refusals()
+    fn intake(&self) -> Option<&Intake> {
+        self.projection.intake()
     }
 
     fn cleared(&self, root: Option<&LakePath>) -> Result<()> {

@@ -9,7 +9,9 @@ use std::time::SystemTime;
 
 use lsm_mirror::{Error, ErrorKind, Node, Result};
 use parking_lot::RwLock;
-use windows_sys::Win32::Foundation::{ERROR_FILE_INVALID, ERROR_NO_MORE_FILES, INVALID_HANDLE_VALUE};
+use windows_sys::Win32::Foundation::{
+    E_OUTOFMEMORY, ERROR_NO_MORE_FILES, ERROR_REPARSE_POINT_ENCOUNTERED, INVALID_HANDLE_VALUE,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_NORMAL, FILE_ATTRIBUTE_READONLY, FIND_FIRST_EX_ON_DISK_ENTRIES_ONLY,
     FindClose, FindExInfoBasic, FindExSearchNameMatch, FindFirstFileExW, FindNextFileW, WIN32_FIND_DATAW,
@@ -17,7 +19,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 use windows_sys::Win32::Storage::ProjectedFileSystem::*;
 use windows_sys::core::{GUID, HRESULT};
 
-use super::library::{Library, check, library};
+use super::library::{Library, check, failure};
 use crate::intake::ledger::Real;
 use crate::projfs::folders::split;
 use crate::projfs::volume::{Form, Version, Volume};
@@ -37,8 +39,7 @@ pub(super) struct Ntfs {
 
 impl Ntfs {
     /// Makes `root` a virtualization root, unless it is one.
-    pub fn prepare(root: &Path, is_readonly: bool) -> Result<Self> {
-        let library = library()?;
+    pub fn prepare(library: &'static Library, root: &Path, is_readonly: bool) -> Result<Self> {
         // A root's id must never change, so it is kept beside it. The file also says that the root was marked.
         let id_file = root.with_extension("id");
         let known = fs::read(&id_file)
@@ -107,18 +108,20 @@ impl Ntfs {
         let _ = self.call(|context| unsafe { (self.library.PrjCompleteCommand)(context, command, status, null()) });
     }
 
-    pub fn write_data(&self, stream: &GUID, offset: u64, bytes: &[u8]) -> Result<()> {
+    /// Fails with ProjFS's own code, which may go back to it.
+    pub fn write_data(&self, stream: &GUID, offset: u64, bytes: &[u8]) -> Result<(), HRESULT> {
+        let mut status = E_OUTOFMEMORY;
         // SAFETY: the handle is live, and the buffer is used only between its allocation and its release.
-        self.call(|context| unsafe {
+        let written = self.call(|context| unsafe {
             let buffer = (self.library.PrjAllocateAlignedBuffer)(context, bytes.len());
-            if buffer.is_null() {
-                return windows_sys::Win32::Foundation::E_OUTOFMEMORY;
+            if !buffer.is_null() {
+                buffer.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                status = (self.library.PrjWriteFileData)(context, stream, buffer, offset, bytes.len() as u32);
+                (self.library.PrjFreeAlignedBuffer)(buffer);
             }
-            buffer.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-            let status = (self.library.PrjWriteFileData)(context, stream, buffer, offset, bytes.len() as u32);
-            (self.library.PrjFreeAlignedBuffer)(buffer);
             status
-        })
+        });
+        written.map_err(|_| status)
     }
 
     pub fn basic_info(&self, node: &Node) -> PRJ_FILE_BASIC_INFO {
@@ -209,7 +212,6 @@ impl Volume for Ntfs {
         match File::open(self.path(key)).and_then(|mut file| file.read(&mut [0]).map(|_| file)) {
             Ok(file) => Ok(Some(file)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) if is_code(&error, ERROR_FILE_INVALID) => Err(ErrorKind::Stale.because(key)),
             Err(error) => Err(Error::from(error).context(key)),
         }
     }
@@ -239,7 +241,10 @@ impl Volume for Ntfs {
         let (root, path) = (wide(&self.root), wide(self.root.join(key.replace('/', "\\"))));
         let version = PRJ_PLACEHOLDER_VERSION_INFO::default();
         // SAFETY: both paths end with NUL.
-        check(unsafe { (self.library.PrjMarkDirectoryAsPlaceholder)(root.as_ptr(), path.as_ptr(), &version, &self.id) })
+        let status =
+            unsafe { (self.library.PrjMarkDirectoryAsPlaceholder)(root.as_ptr(), path.as_ptr(), &version, &self.id) };
+        // It is one already.
+        if status == failure(ERROR_REPARSE_POINT_ENCOUNTERED) { Ok(()) } else { check(status) }
     }
 
     fn compare(&self, a: &str, b: &str) -> Ordering {
