@@ -17,6 +17,8 @@ pub(crate) fn mirror_of_folder(mode: WriteMode) -> (TempDir, Arc<Mirror>) {
     settings.workspace.path = Some(folder.path().join("workspace"));
     settings.lakehouses.default = Some("Sales".into());
     (settings.runtime.state_root, settings.runtime.write_mode) = (folder.path().join("state"), mode);
+    // So that no listing runs out in the middle of a test, however slow the machine.
+    settings.cache.listing_ttl = std::time::Duration::from_secs(3600);
     let sandbox = Sandbox::claim(&settings, false).unwrap();
     let mirror = Mirror::open(&settings, sandbox, Purpose::Mount, Credential::Fixed("unused".into())).unwrap();
     (folder, mirror)

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use lsm_mirror::{Branch, Error, ErrorKind, Location, Mirror, Result};
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ pub(crate) struct Top {
     /// With its lock, which keeps a second daemon out.
     mountpoint: Option<(PathBuf, File)>,
     showing: Mutex<()>,
+    warning: Once,
 }
 
 impl Top {
@@ -34,7 +36,8 @@ impl Top {
             remove_links(path);
             Ok((path.to_owned(), lock))
         };
-        Ok(Self { tree: tree.into(), mountpoint: mountpoint.map(claim).transpose()?, showing: Mutex::default() })
+        let mountpoint = mountpoint.map(claim).transpose()?;
+        Ok(Self { tree: tree.into(), mountpoint, showing: Mutex::default(), warning: Once::new() })
     }
 
     pub fn path(&self) -> &Path {
@@ -71,7 +74,9 @@ impl Top {
         }
         // Only NTFS and ReFS have junctions. A cell finds the default lakehouse without one.
         match link(&self.tree.join(target), &self.tree.join(DEFAULT)) {
-            Err(error) if self.mountpoint.is_none() => tracing::warn!("cannot link {DEFAULT} to {target}: {error}"),
+            Err(error) if self.mountpoint.is_none() => {
+                self.warning.call_once(|| tracing::warn!("cannot link {DEFAULT} to {target}: {error}"));
+            }
             other => other?,
         }
         Ok(())

@@ -35,9 +35,6 @@ fn costs(files: usize) -> Vec<(&'static str, usize)> {
         ("a cell ends", &|_| projection.intake.settle_recent().unwrap()),
     ];
     let cost = |job: &dyn Fn(&str)| {
-        // Sorted now, so that the listing's time does not run out while steps are counted.
-        projection.provider.remembered.lock().clear();
-        bench.disk.list(&key("big")).unwrap();
         disk.steps.store(0, Ordering::Relaxed);
         for round in 0..ROUNDS {
             job(&format!("big/{round}.csv"));
