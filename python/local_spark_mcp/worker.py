@@ -7,6 +7,7 @@ import sys
 import time
 
 from local_spark_mcp import _native
+from local_spark_mcp.kernel import waits
 from local_spark_mcp.kernel.output import Output
 from local_spark_mcp.protocol.serve import Worker
 
@@ -35,7 +36,9 @@ def main() -> None:
 
     # Fabric's machines keep UTC, and PySpark turns timestamps into local time.
     os.environ["TZ"] = "UTC"
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        waits.install()
+    else:
         time.tzset()
     # From here on stderr is a cell's, so last words need a copy of the real one.
     with open(os.dup(2), "w", buffering=1) as log:

@@ -124,7 +124,7 @@ pub fn reset(dir: &Path) -> Result<()> {
 /// Without `force`, only one that holds no changes.
 pub fn remove(dir: &Path, force: bool) -> Result<()> {
     let held = summarize(dir)?.map_or(0, |summary| summary.edits + summary.pending_uploads);
-    let _lock = lock(dir)?.ok_or_else(|| in_use(dir))?;
+    let lock = lock(dir)?.ok_or_else(|| in_use(dir))?;
     if held > 0 && !force {
         let name = name_of(dir);
         return Err(
@@ -137,7 +137,14 @@ pub fn remove(dir: &Path, force: bool) -> Result<()> {
             ErrorKind::NotPermitted.because(format!("something is mounted in {}; unmount it first", dir.display()))
         );
     }
-    Ok(fs::remove_dir_all(dir)?)
+    match fs::remove_dir_all(dir) {
+        // On some of Windows's file systems, the lock's name stays until it is closed.
+        Err(error) if cfg!(windows) && error.kind() == std::io::ErrorKind::DirectoryNotEmpty => {
+            drop(lock);
+            Ok(fs::remove_dir_all(dir)?)
+        }
+        removed => Ok(removed?),
+    }
 }
 
 /// The edits of a sandbox that another process may be serving.

@@ -24,6 +24,7 @@ from .imports import when_imported
 from .lake import Lake
 
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_OPEN_OPTIONS = ("mode", "buffering", "encoding", "errors", "newline", "closefd", "opener")
 _real_getcwd = os.getcwd
 
 
@@ -48,6 +49,8 @@ class _Hook:
         own = [_own(active, path, relative_to_cwd) for path in given]
         if not any(own):
             return self._real(*args, **kwargs)
+        if sys.platform == "win32" and self._keywords == ("file",):
+            rest, kwargs = (), _with_unix_newlines(dict(zip(_OPEN_OPTIONS, rest, strict=False)) | kwargs)
         try:
             if active.is_lazy:
                 local = (active.local(path) if path else other for path, other in zip(own, given, strict=True))
@@ -58,6 +61,12 @@ class _Hook:
         except OSError as error:
             error.filename = os.fspath(given[0])
             raise
+
+
+def _with_unix_newlines(options: dict[str, Any]) -> dict[str, Any]:
+    """So that a text file gets the bytes that it would on Fabric."""
+    only_writes_text = not set(options.get("mode", "r")) & set("rb+")
+    return options | {"newline": "\n"} if only_writes_text and options.get("newline") is None else options
 
 
 def _hook_named(name: str) -> Any:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from local_spark_mcp import _native, hooks, notebookutils, spark
 from local_spark_mcp.daemon import Daemon
+from local_spark_mcp.hooks import udf_daemon
 
 from . import display, scope
 from .interrupts import caused, shielded
@@ -40,7 +41,7 @@ def configured_options() -> spark.SparkOptions:
 def spark_options(settings: Json, log_file: Path | None = None) -> spark.SparkOptions:
     given, runtime = settings["spark"], settings["runtime"]
     # A remote executor has neither this package nor the mount.
-    hooks_in_udfs = {"spark.python.daemon.module": "local_spark_mcp.hooks.udf_daemon"}
+    hooks_in_udfs = {f"spark.python.{udf_daemon.ROLE}.module": udf_daemon.__name__}
     return spark.SparkOptions(
         profile=runtime["profile"],
         master=given["master"],

@@ -64,7 +64,8 @@ class _Stream(io.TextIOWrapper):
     """Marks each line of a child notebook with its name, since several may print at once."""
 
     def __init__(self, descriptor: int) -> None:
-        super().__init__(open(descriptor, "wb", closefd=False), "utf-8", "backslashreplace", line_buffering=True)  # noqa: SIM115
+        pipe = open(descriptor, "wb", closefd=False)  # noqa: SIM115
+        super().__init__(pipe, "utf-8", "backslashreplace", newline="\n", line_buffering=True)
         self._own = threading.local()
         self._lock = threading.RLock()
 

@@ -35,6 +35,13 @@ def _workers_python(options: SparkOptions) -> str:
     return options.extra_configs.get("spark.pyspark.python", "python{}.{}".format(*sys.version_info))
 
 
+def _hadoop_home_without_winutils(scratch: Path) -> str:
+    """`addFile` has Hadoop run a needless `winutils chmod`. Hadoop ignores its failure, but not its absence."""
+    (scratch / "hadoop/bin").mkdir(parents=True)
+    (scratch / "hadoop/bin/winutils.exe").touch()
+    return str(scratch / "hadoop")
+
+
 class Jvm:
     def __init__(self, options: SparkOptions) -> None:
         # The MCP server gives a folder that it removes even if it has to kill this process.
@@ -59,6 +66,8 @@ class Jvm:
             env["SPARK_LOCAL_IP"] = "127.0.0.1"
         if options.hadoop_home:
             env["HADOOP_HOME"] = str(options.hadoop_home)
+        elif sys.platform == "win32" and "HADOOP_HOME" not in env:
+            env["HADOOP_HOME"] = _hadoop_home_without_winutils(self.scratch)
         # Not an option: it is longer than a command line may be on Windows.
         env["CLASSPATH"] = self.launch["class_path"]
         own_options = shlex.split(options.extra_configs.get("spark.driver.extraJavaOptions", ""))

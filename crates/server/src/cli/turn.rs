@@ -41,15 +41,17 @@ impl Turn {
         sandbox::create_private_dir(locks)?;
         let name = sandbox_dir.file_name().unwrap_or_default().display();
         let open = |role| File::create(locks.join(format!("{name}.{role}")));
-        let (owner, guests) = (open("owner")?, open("guests")?);
+        let owner = open("owner")?;
 
         let mut explain_at = Some(Instant::now() + EXPLAIN_AFTER);
         loop {
+            // Unlocked by closing it, since `unlock` fails under Wine.
+            let guests = open("guests")?;
             guests.lock_shared()?;
             match owner.try_lock() {
                 Ok(()) => {
-                    guests.unlock()?;
-                    let running = Mirror::find_in(sandbox_dir);
+                    drop(guests);
+                    let (guests, running) = (open("guests")?, Mirror::find_in(sandbox_dir));
                     return Ok((Self { owner: running.is_none().then_some(owner), guests }, running));
                 }
                 Err(TryLockError::Error(error)) => return Err(error),
@@ -58,7 +60,7 @@ impl Turn {
             if !needs_kernel && let Some(running) = Mirror::find_in(sandbox_dir) {
                 return Ok((Self { owner: None, guests }, Some(running)));
             }
-            guests.unlock()?;
+            drop(guests);
             if explain_at.take_if(|at| *at < Instant::now()).is_some() {
                 say("waiting for another lsm command in this sandbox; another --sandbox would not wait");
             }
