@@ -54,3 +54,10 @@ jobs:
       - run: python -m pip install ".[${{ matrix.profile }}]"
       - name: Start a daemon, a kernel and Spark, and use the lakehouse from both
         run: python tests/windows/smoke.py
+      - name: Drive the server with an MCP client, against the emulator
+        if: runner.os == 'Windows'
+        run: |
+          cargo build --locked -p lsm-emulator
+          python -m pip install --upgrade pip
+          python -m pip install --group test
+          python -m pytest tests/windows/end_to_end.py
