@@ -263,7 +263,7 @@ impl Mirror {
     fn take(&self, sender: &Sender, step: &Step) -> Result<Option<(LakePath, Box<str>)>> {
         let receipt = match step {
             Step::Put(path, file, expect) => {
-                let stored = self.send(sender, path, file, expect, OnConflict::Fail, Author::Anyone)?;
+                let stored = self.send(sender, path, file, expect, OnConflict::Fail, Author::Copy)?;
                 Some((path.clone(), stored.version().entry.etag.clone()))
             }
             Step::Delete(path, seen) => sender.delete(path, seen, false).map(|()| None)?,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::sender::{Author, OnConflict, Stored};
+use super::sender::{Author, OnConflict, Sender, Stored};
 use super::{Removal, check_removal};
 use crate::file::{Content, File};
 use crate::node::Stamps;
@@ -69,26 +69,29 @@ impl Mirror {
 
     /// Makes missing parents. In `writethrough`, returns once OneLake has the file.
     pub fn finish(&self, draft: Draft) -> Result<()> {
-        let Draft { path, real, replace, seen, blob, size } = draft;
-        let file = File::new(Content::Local(blob.clone()), size, Stamps::new(Some(0o644)));
-        match &self.sender {
-            Some(sender) => {
-                if delta_log::is_commit(&real) {
-                    self.flush()?;
-                }
-                let on_conflict = if replace { OnConflict::KeepBoth } else { OnConflict::Fail };
-                let stored = self.send(sender, &real, &FileRef::of(file), &seen, on_conflict, Author::Anyone);
-                match stored.map_err(|error| self.blame_file_above(&real, error))? {
-                    Stored::InPlace(_) => self.journal.clear(&real)?,
-                    Stored::Aside(_, conflict) => return Err(conflict),
-                }
-            }
-            None => {
-                real.parent().map_or(Ok(()), |dir| self.make_dirs(&dir))?;
-                self.add_local(&self.prepare_new(&real)?, Entry::File(file), replace)?;
-            }
+        let file = File::new(Content::Local(draft.blob.clone()), draft.size, Stamps::new(Some(0o644)));
+        if let Some(sender) = &self.sender {
+            return self.send_as(sender, &draft, &FileRef::of(file), Author::Program);
         }
-        self.announce_alias(&path, &real);
+        draft.real.parent().map_or(Ok(()), |dir| self.make_dirs(&dir))?;
+        self.add_local(&self.prepare_new(&draft.real)?, Entry::File(file), draft.replace)?;
+        self.announce_alias(&draft.path, &draft.real);
+        Ok(())
+    }
+
+    /// Stores the bytes of `file` where the draft is to go.
+    fn send_as(&self, sender: &Sender, draft: &Draft, file: &FileRef, author: Author) -> Result<()> {
+        let Draft { path, real, replace, seen, .. } = draft;
+        if delta_log::is_commit(real) {
+            self.flush()?;
+        }
+        let on_conflict = if *replace { OnConflict::KeepBoth } else { OnConflict::Fail };
+        let stored = self.send(sender, real, file, seen, on_conflict, author);
+        match stored.map_err(|error| self.blame_file_above(real, error))? {
+            Stored::InPlace(_) => self.journal.clear(real)?,
+            Stored::Aside(_, conflict) => return Err(conflict),
+        }
+        self.announce_alias(path, real);
         Ok(())
     }
 
@@ -125,6 +128,10 @@ impl Mirror {
         links.iter().try_for_each(|(target, link)| self.symlink(target, link))?;
         let copy = |(file, target): &(FileRef, LakePath)| {
             let mut draft = self.draft(target, if replace { IfExists::Replace } else { IfExists::Fail })?;
+            // A remote version cannot change, so it goes up while it comes down.
+            if let (Some(sender), Some(version)) = (&self.sender, file.version()) {
+                return self.send_as(sender, &draft, &FileRef::remote(version), Author::Copy);
+            }
             self.copy_bytes(file, file.attributes().size, |_, bytes| draft.append(bytes))?;
             self.finish(draft)
         };

@@ -27,12 +27,14 @@ pub(crate) enum OnConflict {
     KeepBoth,
 }
 
-/// Who wrote a file, which tells whether a job on Fabric may later append to it through Hadoop.
+/// Where a file to be sent comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Author {
-    /// Fabric's own mount writes through the Blob API too, so nobody can count on that.
+    /// Fabric's own mount writes through the Blob API too, so no job there counts on appending to it through Hadoop.
     Mount,
-    Anyone,
+    Program,
+    /// Nobody is about to read it back, so it is not cached under its new name.
+    Copy,
 }
 
 pub(crate) enum Stored {
@@ -163,7 +165,9 @@ impl Mirror {
         let upload = Upload { size: file.attributes().size, read: &read };
         let stored_as = |entry| {
             let version = Version { dir: dir.clone(), entry };
-            sender.cache.seed(&version, read);
+            if author != Author::Copy {
+                sender.cache.seed(&version, read);
+            }
             version
         };
 
@@ -219,7 +223,7 @@ impl Mirror {
         if self.look_real(path)?.value.is_some() {
             return Err(error::exists(path));
         }
-        self.send(sender, path, file, &Expect::Absent, OnConflict::Fail, Author::Anyone).map(drop)
+        self.send(sender, path, file, &Expect::Absent, OnConflict::Fail, Author::Program).map(drop)
     }
 
     pub(crate) fn same_bytes(&self, ours: &FileRef, theirs: &Version) -> Result<bool> {
