@@ -1,7 +1,7 @@
 //! From the mirror to real files.
 //!
 //! A crash at any point must not look like an edit. So a file is on the disk for good before the ledger has it, and
-//! is out of the ledger before it is removed.
+//! is out of the ledger before it is removed. [`super::unsynced`] is how a new copy does without the first.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -189,10 +189,12 @@ impl Directory {
         // A table's log comes last, so that a reader never meets a commit without its files.
         let (log, data): (Vec<_>, Vec<_>) = files.partition(|(key, _)| table_of_log(key).is_some());
         for files in [data, log] {
-            let staged = parallel_map(&files, PARALLEL_COPIES, |(_, file)| self.stage(file));
+            let staged = parallel_map(&files, PARALLEL_COPIES, |(key, file)| self.stage(key, file));
+            let are_adopted = staged.iter().flatten().all(|staged| staged.is_adopted);
             let placed = files.iter().zip(staged).map(|((key, file), staged)| self.place(key, file, staged?));
             let (rows, failures): (Vec<_>, Vec<_>) = placed.partition(Result::is_ok);
-            self.record(rows.into_iter().flatten().flatten().collect())?;
+            let rows = rows.into_iter().flatten().flatten().collect();
+            if are_adopted { self.intake.ledger.write_unsynced(rows) } else { self.record(rows) }?;
             failures.into_iter().try_for_each(|failure| failure.map(drop))?;
         }
         Ok(())
@@ -216,18 +218,22 @@ impl Directory {
         self.record(rows)
     }
 
-    fn stage(&self, file: &FileRef) -> Result<Staged> {
-        let (staged, attributes) = (Staged(self.staging.join(uuid::Uuid::new_v4().to_string())), file.attributes());
-        let mut copy = File::create_new(&staged.0)?;
+    fn stage(&self, key: &str, file: &FileRef) -> Result<Staged> {
+        let mut staged = Staged { path: self.staging.join(uuid::Uuid::new_v4().to_string()), is_adopted: false };
+        let (mut copy, attributes) = (File::create_new(&staged.path)?, file.attributes());
         self.mirror.copy_bytes(file, attributes.size, |_, bytes| Ok(copy.write_all(bytes)?))?;
         copy.set_modified(attributes.modified)?;
+        // Not in place of another file, which a power loss could bring back as if it were an edit.
+        staged.is_adopted = self.intake.ledger.get(key).is_none() && self.unsynced.adopt(key, &copy)?;
         #[cfg(unix)]
         {
             let writable = if self.mirror.write_mode() == lsm_config::WriteMode::Readonly { 0 } else { 0o200 };
             let mode = u32::from(attributes.mode) & 0o555 | 0o400 | writable;
             copy.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
         }
-        copy.sync_all()?;
+        if !staged.is_adopted {
+            copy.sync_all()?;
+        }
         Ok(staged)
     }
 
@@ -236,7 +242,7 @@ impl Directory {
         let (path, laid) = (self.tree.join(key), self.intake.ledger.get(key));
         self.disk.check_name(key)?;
         match self.real(key)? {
-            real if real.is(laid.as_ref()) && !self.disk.is_being_written(key) => fs::rename(&staged.0, &path)?,
+            real if real.is(laid.as_ref()) && !self.disk.is_being_written(key) => fs::rename(&staged.path, &path)?,
             Real::Special => return Err(self.in_the_way(key)),
             _ => return Ok(None),
         }
@@ -272,10 +278,13 @@ impl Directory {
 }
 
 /// Removed when dropped, unless it was moved into place.
-struct Staged(PathBuf);
+struct Staged {
+    path: PathBuf,
+    is_adopted: bool,
+}
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
+        let _ = fs::remove_file(&self.path);
     }
 }

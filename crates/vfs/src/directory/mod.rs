@@ -7,6 +7,7 @@ mod layout;
 #[cfg(test)]
 mod tests;
 mod top;
+mod unsynced;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use disk::PlainDisk;
 use lsm_mirror::{LakePath, Mirror, Result, sandbox};
 pub(crate) use top::{Top, home_of, remove_links};
+use unsynced::Unsynced;
 
 use crate::intake::ledger::Ledger;
 use crate::intake::watch::{self, Follower, Watch};
@@ -34,6 +36,7 @@ pub(crate) struct Directory {
     top: Top,
     disk: Arc<PlainDisk>,
     intake: Intake,
+    unsynced: Unsynced,
 }
 
 impl Directory {
@@ -45,11 +48,12 @@ impl Directory {
         let _ = fs::remove_dir_all(&staging);
         [&tree, &staging].into_iter().try_for_each(fs::create_dir_all)?;
         let (top, ledger) = (Top::claim(&tree, mountpoint)?, Ledger::open(&home.join("ledger.db"))?);
+        let unsynced = Unsynced::open(&tree, &ledger)?;
         let (watch, jobs) = Watch::start(&home.canonicalize()?, TREE);
 
         let disk = Arc::new(PlainDisk::new(tree.clone()));
         let intake = Intake::new(mirror.clone(), disk.clone(), ledger.into(), watch);
-        let directory = Arc::new(Self { mirror, tree, staging, top, disk, intake });
+        let directory = Arc::new(Self { mirror, tree, staging, top, disk, intake, unsynced });
         directory.intake.rescan()?;
         directory.show_top()?;
         watch::work(Arc::downgrade(&directory), jobs);
@@ -80,6 +84,11 @@ impl Follower for Directory {
         key.and_then(|key| self.bring_up_to_date(&key)).unwrap_or_else(|error| {
             self.mirror.notice(format!("some files in {} are out of date: {error}", self.path().display()));
         });
+    }
+
+    fn pause(&self) {
+        let _turn = self.intake.turn.lock();
+        self.unsynced.sync(&self.intake.ledger).unwrap_or_else(|error| log(&error));
     }
 }
 
@@ -124,6 +133,7 @@ impl Presenter for Directory {
 
     fn stop(&self) {
         self.intake.finish();
+        self.pause();
         remove_links(self.path());
     }
 }

@@ -1,4 +1,4 @@
-//! A tree too large to be walked for each edit, under the real watcher. `LSM_SOAK` gives it 100,000 files.
+//! The plain directory under the real watcher.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -7,6 +7,47 @@ use lsm_config::WriteMode;
 use super::*;
 use crate::testing::{FILES, many_files, mirror_of_folder, put};
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_power_loss_just_after_laying_out_is_no_edit() {
+    let (folder, mirror) = mirror_of_folder(WriteMode::Writethrough);
+    let (upstream, names) = (folder.path().join(FILES), ["emptied", "lost", "unrecorded", "edited"]);
+    names.iter().for_each(|name| fs::write(upstream.join(name), name).unwrap());
+    let lay_out = || {
+        let directory = Directory::start(mirror.clone(), None).unwrap();
+        directory.lay_out(&mirror.path("Files").unwrap(), Wanted::Tree).unwrap();
+        directory
+    };
+    let directory = lay_out();
+    let (files, sign) = (directory.tree.join("Sales/Files"), directory.tree.with_file_name("unsynced"));
+    let (ledger, running) = (directory.intake.ledger.clone(), Arc::downgrade(&directory));
+    drop(directory);
+    while running.strong_count() > 0 {
+        std::thread::yield_now();
+    }
+
+    // What a journaling filesystem may leave: names and times, but no bytes.
+    for name in ["emptied", "unrecorded"] {
+        let file = fs::File::options().write(true).open(files.join(name)).unwrap();
+        let modified = file.metadata().unwrap().modified().unwrap();
+        file.set_len(0).and_then(|()| file.set_modified(modified)).unwrap();
+    }
+    ledger.write(vec![("Sales/Files/unrecorded".into(), None)]).unwrap();
+    fs::remove_file(files.join("lost")).unwrap();
+    fs::write(files.join("edited"), "by a program").unwrap();
+    fs::write(&sign, r#""an earlier boot""#).unwrap();
+
+    lay_out().stop();
+    mirror.flush().unwrap();
+    for dir in [&upstream, &files] {
+        let texts = names.map(|name| fs::read_to_string(dir.join(name)).unwrap());
+        assert_eq!(texts, ["emptied", "lost", "unrecorded", "by a program"]);
+        assert_eq!(fs::read_dir(dir).unwrap().count(), names.len());
+    }
+    assert!(!sign.exists());
+}
+
+/// `LSM_SOAK` gives it 100,000 files.
 #[test]
 fn a_large_tree_is_not_walked_and_no_edit_is_missed() {
     let (folder, mirror) = mirror_of_folder(WriteMode::Writethrough);

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-/// Every commit is synced: after a power loss, a ledger that lags would show a removal that nobody made.
+/// Commits are synced: after a power loss, a ledger that lags would show a removal that nobody made.
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -196,12 +196,26 @@ impl Ledger {
     }
 
     /// Writes all rows or none.
-    pub fn write(&self, mut rows: Vec<Row>) -> Result<()> {
+    pub fn write(&self, rows: Vec<Row>) -> Result<()> {
+        self.commit(rows, "FULL")
+    }
+
+    /// As [`write`](Self::write), but a power loss may undo it until the next [`sync`](Self::sync).
+    pub fn write_unsynced(&self, rows: Vec<Row>) -> Result<()> {
+        self.commit(rows, "NORMAL")
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        Ok(self.database.lock().query_row("PRAGMA wal_checkpoint(FULL)", [], |_| Ok(()))?)
+    }
+
+    fn commit(&self, mut rows: Vec<Row>, synchronous: &str) -> Result<()> {
         rows.retain(|(key, laid)| self.get(key) != *laid);
         if rows.is_empty() {
             return Ok(());
         }
         let mut database = self.database.lock();
+        database.pragma_update(None, "synchronous", synchronous)?;
         let writing = database.transaction()?;
         for (key, laid) in &rows {
             match laid {

@@ -130,6 +130,9 @@ fn depth_of(event: EventKind) -> Depth {
 pub(crate) trait Follower: AsRef<Intake> + Send + Sync + 'static {
     /// The mirror changed at `path`, or anywhere.
     fn update(&self, path: Option<&LakePath>);
+
+    /// The tree has gone quiet, or has been busy for long.
+    fn pause(&self) {}
 }
 
 /// Does the jobs on a thread of its own, for as long as the follower lives.
@@ -164,6 +167,7 @@ pub(crate) fn work(follower: Weak<impl Follower>, jobs: Receiver<Job>) {
             };
             if is_due {
                 (waiting, must_retry) = (None, !intake.look());
+                follower.pause();
             }
         }
     });
