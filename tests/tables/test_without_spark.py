@@ -26,6 +26,8 @@ def server(site):
 
 def mounted(server):
     """The default lakehouse on the server's mount."""
+    # The daemon starts in the background, and this waits for it.
+    server.call("list_lakehouses")
     [mount] = server.site.state_root.glob("sandboxes/*/*/default")
     return mount
 

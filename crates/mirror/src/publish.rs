@@ -63,8 +63,7 @@ impl Mirror {
             .map(|table| self.table_name(&table.dir))
             .chain(edits.iter().map(|(path, _)| self.display_path(path)));
         let mut verdicts = tasks::parallel_map(&tables, PARALLEL_SENDS, |table| self.judge_table(&tree, table));
-        verdicts
-            .extend(tasks::parallel_map(&edits, PARALLEL_SENDS, |(path, slot)| self.judge_edit(path, slot, &receipts)));
+        verdicts.extend(self.judge_edits(&edits, &receipts));
         let (mut table_steps, mut file_steps) = (Vec::new(), Vec::new());
         for (name, verdict) in names.zip(verdicts) {
             match verdict? {
@@ -109,8 +108,7 @@ impl Mirror {
         edits.retain(|(path, slot)| is_named(path) && !slot.is_whiteout());
 
         let mut receipts = Receipts::read(&self.sandbox().dir)?;
-        let verdicts =
-            tasks::parallel_map(&edits, PARALLEL_SENDS, |(path, slot)| self.judge_edit(path, slot, &receipts));
+        let verdicts = self.judge_edits(&edits, &receipts);
         let mut steps = Vec::new();
         for ((path, _), verdict) in edits.iter().zip(verdicts) {
             match verdict? {
@@ -214,6 +212,12 @@ impl Mirror {
         }
     }
 
+    /// Goes by new listings, of which one answers for a whole folder.
+    fn judge_edits(&self, edits: &[(LakePath, Slot)], receipts: &Receipts) -> Vec<Result<Verdict>> {
+        edits.iter().for_each(|(path, _)| self.listings.forget(path));
+        tasks::parallel_map(edits, PARALLEL_SENDS, |(path, slot)| self.judge_edit(path, slot, receipts))
+    }
+
     fn judge_edit(&self, path: &LakePath, slot: &Slot, receipts: &Receipts) -> Result<Verdict> {
         let (send, refused) =
             (|step| Ok(Verdict::Send(vec![step], Vec::new())), |why: &str| Ok(Verdict::Refused(why.into())));
@@ -223,7 +227,7 @@ impl Mirror {
                 "a folder that was removed or renamed is never sent; do that on Fabric, or name the other changes",
             );
         }
-        let upstream = self.listings.confirm(path)?.value;
+        let upstream = self.listings.stat(path)?.value;
         let known = [slot.base.as_ref().map(|base| &base.etag), receipts.etags.get(path)];
         let was_seen = upstream.as_ref().map_or(known == [None, None], |found| known.contains(&Some(&found.etag)));
         match (&slot.entry, upstream) {
