@@ -41,7 +41,7 @@ def metadata(bench: Bench) -> Iterator[Scenario]:
     def list_tables(trial: Trial) -> None:
         server = Server(trial)
         with trial.timing(listing):
-            found = server.call("list_tables", lakehouse="Many")
+            found = server.call("list_tables", lakehouse="Many", limit=count)
         check(len(found["tables"]) == count, "a table is missing")
 
     def describe_table(trial: Trial) -> None:

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -10,6 +12,7 @@ from deltalake import DeltaTable
 from pyarrow import parquet
 
 from tests.support.emulator import item_id, workspace_id
+from tests.support.mount import eventually
 from tests.support.processes import processes_of
 from tests.support.sample import write_table
 from tests.tables.lake import AB, ABC, append, new_table, shadow, stored_rows
@@ -34,6 +37,19 @@ def mounted(server):
 
 def commit_file(folder, version):
     return folder / "_delta_log" / f"{version:020}.json"
+
+
+def test_a_server_that_starts_during_a_command_still_gets_the_sandbox(site):
+    site.emulator.configure(faults={"rate": 1, "kinds": ["stall"]})
+    with ThreadPoolExecutor() as pool:
+        command = pool.submit(site.lsm, "tables")
+        eventually(lambda: site.emulator.stats()["faults"])
+        with site.start() as server:
+            time.sleep(0.5)
+            site.emulator.configure(faults={})
+            command.result()
+            assert not server.call("session_info").data.get("sibling_of")
+            assert len(list(site.state_root.glob("sandboxes/*"))) == 1
 
 
 def test_describe(server):

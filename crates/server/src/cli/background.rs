@@ -10,11 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
 use super::on_fabric::{self, OnFabric};
-use super::turn::Turn;
 use crate::ops::runtime::StartSpark;
 use crate::ops::{Effect, Operation};
 use crate::outcome::{Error, Outcome, Result};
 use crate::process;
+use crate::session::Turn;
 use crate::session::host::TICK;
 use crate::session::{Mirror, Session};
 

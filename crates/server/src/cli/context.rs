@@ -10,9 +10,9 @@ use lsm_vfs::daemon::Launch;
 use serde_json::json;
 
 use super::terminal::Watch;
-use super::turn::Turn;
 use crate::ops::{Effect, Operation, Spec};
 use crate::outcome::{Error, Outcome, Result};
+use crate::session::Turn;
 use crate::session::host::Remote;
 use crate::session::{Mirror, Session};
 

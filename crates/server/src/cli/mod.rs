@@ -14,7 +14,6 @@ mod publish;
 mod run;
 mod sandboxes;
 mod terminal;
-mod turn;
 
 use std::ffi::OsString;
 use std::fs;

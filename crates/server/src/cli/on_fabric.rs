@@ -6,11 +6,11 @@ use lsm_vfs::daemon::Launch;
 
 use super::context::{Context, Venue};
 use super::terminal;
-use super::turn::Turn;
 use crate::fabric::Livy;
 use crate::ops::runtime::SessionInfo;
 use crate::ops::{Effect, Operation};
 use crate::outcome::{Error, Result};
+use crate::session::Turn;
 use crate::session::host::Remote;
 use crate::session::{Mirror, Session};
 

@@ -3,6 +3,7 @@
 pub mod host;
 mod mirror;
 mod progress;
+mod turn;
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -25,6 +26,7 @@ use self::host::Host;
 use self::mirror::Link;
 pub use self::mirror::Mirror;
 pub use self::progress::{Cost, Progress};
+pub use self::turn::Turn;
 use crate::calls::{Call, Calls};
 use crate::kernel::Kernel;
 use crate::ops::{self, Operation, Spec, preload};
@@ -86,6 +88,8 @@ impl Session {
         }
         let mut settings = self.settings.clone();
         settings.runtime.as_of = *self.as_of.lock();
+        let is_server = self.launch == Launch::Session && self.host.get().is_some();
+        let _turn = is_server.then(|| turn::for_starting_server(&settings));
         let mirror = link.insert(Link::start(&self.python, &settings, self.launch.clone())?).mirror.clone();
         self.announce(&mirror)?;
         Ok(mirror)

@@ -5,17 +5,19 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use lsm_config::Settings;
 use lsm_mirror::sandbox;
 
+use super::Mirror;
 use crate::outcome::{Error, Result};
 use crate::process::say;
-use crate::session::Mirror;
 
+const LOCKS: &str = "commands";
+/// Longer than most commands that need no kernel.
+const SERVERS_PATIENCE: Duration = Duration::from_secs(5);
 /// Too short to notice.
 const GLANCE: Duration = Duration::from_millis(20);
 /// A wait that a person would start to wonder about.
@@ -32,15 +34,12 @@ pub struct Turn {
 impl Turn {
     /// Also gives the daemon to use, unless it is this command's to start.
     pub fn take(settings: &Settings, needs_kernel: bool) -> Result<(Self, Option<Mirror>)> {
-        let locks = settings.runtime.state_root.join("commands");
-        let taken = Self::wait(&locks, &sandbox::folder(settings), needs_kernel);
-        taken.map_err(Error::while_trying(format!("lock a file in {}", locks.display())))
+        let place = settings.runtime.state_root.join(LOCKS);
+        Self::wait(settings, needs_kernel).map_err(Error::while_trying(format!("lock a file in {}", place.display())))
     }
 
-    fn wait(locks: &Path, sandbox_dir: &Path, needs_kernel: bool) -> io::Result<(Self, Option<Mirror>)> {
-        sandbox::create_private_dir(locks)?;
-        let name = sandbox_dir.file_name().unwrap_or_default().display();
-        let open = |role| File::create(locks.join(format!("{name}.{role}")));
+    fn wait(settings: &Settings, needs_kernel: bool) -> io::Result<(Self, Option<Mirror>)> {
+        let (sandbox_dir, open) = (&sandbox::folder(settings), |role| lock_file(settings, role));
         let owner = open("owner")?;
 
         let mut explain_at = Some(Instant::now() + EXPLAIN_AFTER);
@@ -75,4 +74,20 @@ impl Turn {
             let _ = self.guests.lock();
         }
     }
+}
+
+/// Keeps commands from taking the sandbox while a server's daemon starts. A command that has it gets a moment to end,
+/// since the server would otherwise spend its whole life in a sibling.
+pub(super) fn for_starting_server(settings: &Settings) -> Option<File> {
+    let (owner, began) = (lock_file(settings, "owner").ok()?, Instant::now());
+    while matches!(owner.try_lock(), Err(TryLockError::WouldBlock)) && began.elapsed() < SERVERS_PATIENCE {
+        thread::sleep(GLANCE);
+    }
+    Some(owner)
+}
+
+fn lock_file(settings: &Settings, role: &str) -> io::Result<File> {
+    let (locks, sandbox_dir) = (settings.runtime.state_root.join(LOCKS), sandbox::folder(settings));
+    sandbox::create_private_dir(&locks)?;
+    File::create(locks.join(format!("{}.{role}", sandbox_dir.file_name().unwrap_or_default().display())))
 }
