@@ -54,7 +54,8 @@ def test_a_parallel_upload_reads_back_and_can_be_renamed_and_deleted(client, fil
 
     moved = file.rename_file(f"{client.file_system_name}/{FILES}/moved")
     assert not (files / name).exists()
-    assert moved.get_file_properties().etag == before.etag
+    after = moved.get_file_properties()
+    assert after.etag != before.etag and after.metadata == before.metadata
     moved.delete_file()
     assert not (files / "moved").exists()
 

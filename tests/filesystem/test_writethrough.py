@@ -37,6 +37,44 @@ def conflict_copies(lake):
     return [content for name, content in snapshot(lake.files).items() if re.fullmatch(r".+\.conflict-.+\.csv", name)]
 
 
+def test_a_file_is_still_ours_when_a_rename_gives_it_a_new_etag(lake, mount):
+    first, second, third = (mount.files / f"{name}.csv" for name in ("report", "second", "third"))
+    with open(first, "rb") as unread:
+        first.rename(second)
+        assert unread.read() == b"original"
+    with open(second, "ab", buffering=0) as held:
+        for more in (b"1", b"2"):
+            held.write(more)
+            os.fsync(held.fileno())
+        second.rename(third)
+        held.write(b"3")
+    mount.api.flush()
+    assert snapshot(lake.files) == {"third.csv": b"original123"}
+
+
+def test_a_file_that_replaces_ours_just_after_its_rename_is_not_taken_for_it(lake, mount):
+    lake.emulator.configure(faults=STALL | {"operations": ["properties"], "path_contains": "report.csv"})
+    (mount.files / "report.csv").write_bytes(b"ours")
+    eventually(lambda: (lake.files / "report.csv").read_bytes() == b"ours")
+    eventually(lambda: lake.emulator.stats()["faults"])
+    (lake.files / "report.csv").write_bytes(b"else")
+    lake.emulator.configure(faults={})
+    mount.api.flush()
+    assert mount.api.get("Files/report.csv") == b"else"
+
+
+def test_a_move_to_another_lakehouse_is_a_copy(lake):
+    other = lake.files.parent.with_name("Other.Lakehouse") / "Files"
+    other.mkdir(parents=True)
+    write_tree(lake.files, {"folder/a": b"moved"})
+    mount = lake.mount(write_mode="writethrough")
+    with fails_with(errno.EXDEV):
+        os.rename(mount.files / "folder", mount.path / "Other/Files/folder")
+    run("mv", mount.files / "folder", mount.path / "Other/Files")
+    mount.api.flush()
+    assert (snapshot(lake.files), snapshot(other)) == ({}, {"folder/a": b"moved"})
+
+
 def test_close_returns_at_once_and_uploads_go_in_parallel_behind_it(lake, mount):
     lake.emulator.configure(faults=STALL)
     tree = {f"{n}": noise(1000, n) for n in range(8)}

@@ -164,6 +164,10 @@ fn rename(world: &World, request: &Request, destination: &Location) -> Outcome {
     let source = Location::source_of(world, request)?;
     source.check_writable(world)?;
     destination.check_writable(world)?;
+    let is_onelake = !request.path.starts_with("/.account/");
+    if is_onelake && source.name.split('/').next() != destination.name.split('/').next() {
+        return Err(Failure::new(403, "Forbidden", "A path cannot be renamed into another item."));
+    }
     let mut storage = world.storage.lock();
     let version = source.version().ok_or(Failure::not_found("SourcePathNotFound"))?;
     if request.header("x-ms-source-if-match").is_some_and(|etags| !read::matches(etags, Some(&version))) {
@@ -195,6 +199,12 @@ fn rename(world: &World, request: &Request, destination: &Location) -> Outcome {
     fs::create_dir_all(&parent.disk)?;
     fs::rename(&source.disk, &destination.disk)?;
     replaced.inspect(|replaced| storage.forget(replaced));
+    // As seen on OneLake. ADLS keeps the ETag.
+    if is_onelake && !version.is_folder {
+        let properties = storage.properties(&version);
+        storage.forget(&version);
+        storage.stamp(&destination.disk, properties)?;
+    }
     Ok(Reply::new(201))
 }
 

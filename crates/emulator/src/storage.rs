@@ -22,7 +22,7 @@ pub struct Version {
 }
 
 impl Version {
-    /// The ETag follows a change made directly on disk and survives a rename. A folder's ignores its children.
+    /// The ETag follows a change made directly on disk. A folder's ignores its children.
     pub fn of(metadata: &Metadata) -> Self {
         let is_folder = metadata.is_dir();
         let created = metadata.created().unwrap_or(UNIX_EPOCH);
@@ -50,7 +50,7 @@ struct Appended {
     ranges: BTreeMap<u64, u64>,
 }
 
-/// Keyed by ETag, so that all of it follows a rename and none of it outlives an overwrite.
+/// Keyed by ETag, so that all of it follows a folder's rename and none of it outlives an overwrite.
 pub struct Storage {
     /// Under the root, so that a finished file can be renamed into place.
     staging: PathBuf,

@@ -19,6 +19,8 @@ pub enum ErrorKind {
     NotPermitted,
     Invalid,
     NameTooLong,
+    /// The store cannot rename from one item to another.
+    CrossDevice,
     /// The version being read, or the base of a pin or rename, is gone from the store.
     Stale,
     /// Someone else changed what we were about to change.

@@ -21,6 +21,12 @@ pub(crate) enum Held {
     Editable(Arc<File>),
 }
 
+/// A rename in the store, which can give a file a new ETag.
+pub struct Renamed {
+    pub(crate) before: Arc<Remote>,
+    pub(crate) after: Version,
+}
+
 impl FileRef {
     pub(crate) fn remote(version: Version) -> Self {
         Self(Held::Remote(version))
@@ -83,6 +89,23 @@ impl FileRef {
             _ => *self = found.clone(),
         }
         true
+    }
+
+    /// If this is the file that was renamed, it goes on as the same file under its new version.
+    pub fn follow(&mut self, Renamed { before, after }: &Renamed) {
+        let follow = |version: &mut Version| {
+            if version.entry.is(before) {
+                *version = after.clone();
+            }
+        };
+        match &mut self.0 {
+            Held::Remote(version) => follow(version),
+            Held::Editable(file) => {
+                if let Content::Remote(version) = &mut file.state.lock().content {
+                    follow(version);
+                }
+            }
+        }
     }
 
     pub(crate) fn editable(&mut self) -> Arc<File> {

@@ -37,7 +37,7 @@ pub use azure::Credential;
 pub use catalog::{Branch, Location};
 pub use change::{Draft, IfExists, OpenForWriting, Removal, Tag};
 pub use error::{Error, ErrorKind, Optional, Result};
-pub use file::FileRef;
+pub use file::{FileRef, Renamed};
 pub use mirror::{Mirror, Purpose};
 pub use node::{Attributes, Node, Seen, Update};
 pub use overlay::sync_dir;

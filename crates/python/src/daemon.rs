@@ -28,6 +28,7 @@ fn os_error(py: Python<'_>, error: lsm_mirror::Error) -> PyErr {
         ErrorKind::NotPermitted => "EPERM",
         ErrorKind::Invalid => "EINVAL",
         ErrorKind::NameTooLong => "ENAMETOOLONG",
+        ErrorKind::CrossDevice => "EXDEV",
         ErrorKind::Stale => "ESTALE",
         ErrorKind::SignIn | ErrorKind::Forbidden => "EACCES",
         ErrorKind::NoSpace => "ENOSPC",

@@ -149,21 +149,31 @@ impl Store for Azure {
         }
     }
 
-    fn rename(&self, _: WritePermit, from: &LakePath, source: &Remote, to: &LakePath, expect: &Expect) -> Result<()> {
+    fn rename(
+        &self,
+        _: WritePermit,
+        from: &LakePath,
+        source: &Remote,
+        to: &LakePath,
+        expect: &Expect,
+    ) -> Result<Remote> {
         let (owner, volume, rest) = from.parts();
         let source_path = [owner].into_iter().filter(|_| from.is_onelake()).chain([volume]).chain(rest.split('/'));
         let mut headers = vec![("x-ms-rename-source", encode_path(source_path)), condition(expect)];
         if !source.is_dir {
             headers.push(("x-ms-source-if-match", format!("\"{}\"", source.etag)));
         }
+        let is_source = |found: &Remote| found.is_dir == source.is_dir && (found.is_dir || found.size == source.size);
         match self.continued(Method::Put, &self.url(to)?, &headers, |_| Ok(true)) {
+            Ok(()) if source.is_dir || !to.is_onelake() => Ok(source.renamed(to)),
+            // OneLake, unlike ADLS, gives a renamed file a new ETag, and the reply need not say which. If that cannot
+            // be learned, the old one makes the next change a conflict, which loses nothing.
+            Ok(()) => Ok(self.stat(to).ok().flatten().filter(is_source).unwrap_or_else(|| source.renamed(to))),
             Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Exists | ErrorKind::Conflict) => {
-                let is_source =
-                    |found: Remote| found.is_dir == source.is_dir && (found.is_dir || found.size == source.size);
-                let moved = self.stat(from)?.is_none() && self.stat(to)?.is_some_and(is_source);
-                if moved { Ok(()) } else { Err(error) }
+                let moved = if self.stat(from)?.is_none() { self.stat(to)? } else { None };
+                moved.filter(is_source).ok_or(error)
             }
-            other => other,
+            Err(error) => Err(error),
         }
     }
 

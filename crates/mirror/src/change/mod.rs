@@ -19,7 +19,7 @@ pub(crate) use uploads::Uploads;
 use crate::file::{Content, File};
 use crate::node::Stamps;
 use crate::overlay::{Beneath, Dir, Entry};
-use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Result, Update, delta_log, error, policy};
+use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Renamed, Result, Update, delta_log, error, policy};
 
 /// What a removal may remove.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,22 +103,23 @@ impl Mirror {
     }
 
     /// Atomic. `to` is the new name, and its parent must exist. A Delta commit is never replaced.
-    pub fn rename(&self, from: &LakePath, to: &LakePath, replace: bool) -> Result<()> {
+    /// Whoever holds the file must [`follow`](FileRef::follow) what this returns.
+    pub fn rename(&self, from: &LakePath, to: &LakePath, replace: bool) -> Result<Option<Renamed>> {
         let (real_from, real_to) = (self.prepare(from)?, self.prepare_new(to)?);
         if real_from == real_to {
-            return self.stat(from).map(drop);
+            return self.stat(from).map(|_| None);
         }
         if real_to.starts_with(&real_from) {
             return Err(ErrorKind::Invalid.because(format!("{from} cannot be moved into itself")));
         }
         let replace = replace && !delta_log::is_commit(&real_to);
-        match &self.sender {
-            Some(sender) => self.rename_through(sender, &real_from, &real_to, replace)?,
-            None => self.rename_local(&real_from, &real_to, replace)?,
-        }
+        let renamed = match &self.sender {
+            Some(sender) => Some(self.rename_through(sender, &real_from, &real_to, replace)?),
+            None => self.rename_local(&real_from, &real_to, replace).map(|()| None)?,
+        };
         self.announce_alias(from, &real_from);
         self.announce_alias(to, &real_to);
-        Ok(())
+        Ok(renamed)
     }
 
     /// Removing a shortcut removes only the link.

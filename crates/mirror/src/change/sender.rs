@@ -8,8 +8,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::cache::Cache;
 use crate::cache::disk::Key;
+use crate::cache::{BLOCK, Cache};
 use crate::listings::Listings;
 use crate::overlay::next_id;
 use crate::policy::WritePermit;
@@ -83,8 +83,8 @@ impl Sender {
     }
 
     pub fn rename(&self, from: &LakePath, source: &Remote, to: &LakePath, expect: &Expect) -> Result<Arc<Remote>> {
-        self.audited("rename", from, Some(to), || self.store.rename(self.permit, from, source, to, expect))?;
-        let moved = Arc::new(Remote { name: to.name().into(), ..source.clone() });
+        let rename = || self.store.rename(self.permit, from, source, to, expect);
+        let moved = Arc::new(self.audited("rename", from, Some(to), rename)?);
         self.listings.learn(from, None);
         self.listings.learn(to, Some(moved.clone()));
         Ok(moved)
@@ -190,7 +190,10 @@ impl Mirror {
                 discard();
             }
         })?;
-        let place = |path: &LakePath, expect| sender.rename(&temporary, &uploaded, path, expect).map(stored_as);
+        let place = |path: &LakePath, expect| {
+            let entry = sender.rename(&temporary, &uploaded, path, expect)?;
+            Ok(stored_as(self.own_version(file, &uploaded, Version { dir: dir.clone(), entry })))
+        };
 
         let outcome = place(path, expect).map(Stored::InPlace).or_else(|error: Error| {
             let is_conflict = matches!(error.kind, ErrorKind::Exists | ErrorKind::Conflict | ErrorKind::NotFound);
@@ -216,6 +219,20 @@ impl Mirror {
             Ok(Stored::Aside(version, ErrorKind::Conflict.because(conflict)))
         });
         outcome.inspect_err(|_| discard())
+    }
+
+    /// A new ETag was learned a moment after the rename, so it could be that of another writer's file of the same size.
+    /// That is a real risk for a small file such as a watermark, and none in a table, whose files are written once.
+    fn own_version(&self, file: &FileRef, uploaded: &Remote, found: Version) -> Arc<Remote> {
+        let path = found.path();
+        let is_written_once = path.delta_log().is_some() || path.is_in_tables();
+        let is_in_doubt = !found.entry.is(uploaded) && uploaded.size <= BLOCK && !is_written_once;
+        if !is_in_doubt || self.same_bytes(file, &found).unwrap_or(false) {
+            return found.entry;
+        }
+        self.listings.forget(&path);
+        self.announce(&path);
+        Arc::new(uploaded.renamed(&path))
     }
 
     /// Sends a file to a name that must be free.

@@ -1,11 +1,21 @@
 //! Renaming and removing in `writethrough`. Both first wait for earlier uploads, so OneLake sees changes in order.
 
 use super::{Removal, Sender, check_removal, check_replacement};
-use crate::store::Expect;
-use crate::{ErrorKind, LakePath, Mirror, Node, Result, error};
+use crate::store::{Expect, Version};
+use crate::{ErrorKind, LakePath, Mirror, Node, Renamed, Result, error};
 
 impl Mirror {
-    pub(super) fn rename_through(&self, sender: &Sender, from: &LakePath, to: &LakePath, replace: bool) -> Result<()> {
+    pub(super) fn rename_through(
+        &self,
+        sender: &Sender,
+        from: &LakePath,
+        to: &LakePath,
+        replace: bool,
+    ) -> Result<Renamed> {
+        if from.root() != to.root() {
+            return Err(ErrorKind::CrossDevice
+                .because(format!("OneLake renames only within one item; copy {from}, and then remove it")));
+        }
         self.flush()?;
         // What is left in the journal is still open.
         self.send_now(from)?;
@@ -20,7 +30,7 @@ impl Mirror {
             sender.delete(to, &empty, false)?;
         }
 
-        match sender.rename(from, &source, to, &Expect::of(target.as_deref())) {
+        let moved = match sender.rename(from, &source, to, &Expect::of(target.as_deref())) {
             Err(error) if replace && matches!(error.kind, ErrorKind::Exists | ErrorKind::Conflict) => {
                 [from, to].into_iter().for_each(|path| self.announce(path));
                 return Err(unseen_change(error));
@@ -34,9 +44,13 @@ impl Mirror {
             let still_open = tree.subtree(from);
             tree.clear(from);
             tree.clear(to);
-            still_open.into_iter().for_each(|(path, slot)| tree.put(&path.moved(from, to), slot));
+            for (path, mut slot) in still_open {
+                slot.base = slot.base.map(|base| if path == *from && base.is(&source) { moved.clone() } else { base });
+                tree.put(&path.moved(from, to), slot);
+            }
             Ok(())
-        })
+        })?;
+        Ok(Renamed { before: source, after: Version { dir: to_dir, entry: moved } })
     }
 
     pub(super) fn remove_through(&self, sender: &Sender, path: &LakePath, removal: Removal) -> Result<()> {

@@ -147,7 +147,14 @@ impl Store for FolderStore {
         fs::create_dir_all(self.place(path)?).map_err(failed(path))
     }
 
-    fn rename(&self, _: WritePermit, from: &LakePath, source: &Remote, to: &LakePath, expect: &Expect) -> Result<()> {
+    fn rename(
+        &self,
+        _: WritePermit,
+        from: &LakePath,
+        source: &Remote,
+        to: &LakePath,
+        expect: &Expect,
+    ) -> Result<Remote> {
         let _alone = self.renaming.lock();
         if !source.is_dir && self.stat(from)?.is_some_and(|found| found.etag != source.etag) {
             return Err(changed(from));
@@ -165,7 +172,8 @@ impl Store for FolderStore {
             }
             _ => fs::rename(old, new),
         }
-        .map_err(failed(to))
+        .map_err(failed(to))?;
+        Ok(source.renamed(to))
     }
 
     fn delete(&self, _: WritePermit, path: &LakePath, etag: Option<&str>, recursive: bool) -> Result<()> {

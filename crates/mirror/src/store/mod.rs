@@ -33,6 +33,10 @@ impl Remote {
     pub fn is(&self, other: &Self) -> bool {
         (&self.etag, self.size, self.is_dir) == (&other.etag, other.size, other.is_dir)
     }
+
+    pub fn renamed(&self, path: &LakePath) -> Self {
+        Self { name: path.name().into(), ..self.clone() }
+    }
 }
 
 /// A folder's children, in name order.
@@ -129,6 +133,7 @@ pub(crate) trait Store: Send + Sync {
     fn make_dir(&self, permit: WritePermit, path: &LakePath) -> Result<()>;
 
     /// Atomic. Fails with `Exists` or `Conflict` unless `from` is still `source` and `to` is as expected.
+    /// Returns what `source` has become.
     fn rename(
         &self,
         permit: WritePermit,
@@ -136,7 +141,7 @@ pub(crate) trait Store: Send + Sync {
         source: &Remote,
         to: &LakePath,
         expect: &Expect,
-    ) -> Result<()>;
+    ) -> Result<Remote>;
 
     /// A path that is already gone is no failure.
     fn delete(&self, permit: WritePermit, path: &LakePath, etag: Option<&str>, recursive: bool) -> Result<()>;

@@ -41,7 +41,7 @@ pub(super) fn answer(
         }
         Request::Rename { from, to, overwrite } => {
             let (from, to) = (files.tree(&from)?, files.tree(&to)?);
-            reply(daemon.changing(&[&from, &to], || mirror.rename(&from, &to, overwrite))?)
+            reply(daemon.changing(&[&from, &to], || mirror.rename(&from, &to, overwrite).map(drop))?)
         }
         Request::Copy { from, to, overwrite } => {
             let (from, to) = (files.tree(&from)?, files.tree(&to)?);

@@ -45,6 +45,7 @@ pub(super) fn errno(call: &str, error: &Error) -> Errno {
         ErrorKind::IsADirectory => (Errno::EISDIR, true),
         ErrorKind::NotEmpty => (Errno::ENOTEMPTY, true),
         ErrorKind::NameTooLong => (Errno::ENAMETOOLONG, true),
+        ErrorKind::CrossDevice => (Errno::EXDEV, true),
         ErrorKind::ReadOnly => (Errno::EROFS, true),
         ErrorKind::NoSpace => (Errno::ENOSPC, true),
         ErrorKind::NotPermitted => (Errno::EPERM, false),

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use lsm_mirror::{ErrorKind, FileRef, LakePath, Location, Node, Result};
+use lsm_mirror::{ErrorKind, FileRef, LakePath, Location, Node, Renamed, Result};
 
 use super::listing::Listings;
 
@@ -189,7 +189,13 @@ impl Inodes {
     }
 
     /// Returns the inode that moved.
-    pub fn rename(&mut self, from: (u64, &str), to: (u64, &Arc<str>), new_path: &LakePath) -> Option<u64> {
+    pub fn rename(
+        &mut self,
+        from: (u64, &str),
+        to: (u64, &Arc<str>),
+        new_path: &LakePath,
+        renamed: Option<Renamed>,
+    ) -> Option<u64> {
         let moved = self.child(from.0, from.1);
         self.unlink(from.0, from.1);
         self.unlink(to.0, to.1);
@@ -199,6 +205,9 @@ impl Inodes {
         dir.children.insert(to.1.clone(), ino);
         let inode = self.all.get_mut(&ino)?;
         (inode.parent, inode.name) = (to.0, to.1.clone());
+        if let (Body::File(file), Some(renamed)) = (&mut inode.body, renamed) {
+            file.follow(&renamed);
+        }
 
         let mut waiting = vec![(ino, new_path.clone())];
         while let Some((ino, path)) = waiting.pop() {

@@ -202,8 +202,8 @@ impl Volume {
         let (old_path, new_path) = (self.path_of(from.0, from.1)?, self.path_of(to.0, to.1)?);
         let (old_name, new_name) = (text(from.1)?, text(to.1)?);
         self.keep_readable(to.0, &new_name)?;
-        self.mirror.rename(&old_path, &new_path, replace)?;
-        let moved = self.inodes.lock().rename((from.0, &old_name), (to.0, &new_name), &new_path);
+        let renamed = self.mirror.rename(&old_path, &new_path, replace)?;
+        let moved = self.inodes.lock().rename((from.0, &old_name), (to.0, &new_name), &new_path, renamed);
         moved.map(|ino| self.catch_up(ino));
         Ok(())
     }

@@ -185,7 +185,7 @@ fn run_model(mode: WriteMode, seed: u64) {
                 take_subtree(&mut model, &path);
             }
             12 if may_move => {
-                bench.change(&[&path, &other], |paths| bench.mirror.rename(&paths[0], &paths[1], true).unwrap());
+                bench.change(&[&path, &other], |paths| drop(bench.mirror.rename(&paths[0], &paths[1], true).unwrap()));
                 is_moved = true;
             }
             13 => bench.deliver(&mut random),
