@@ -89,7 +89,8 @@ fn the_file_can_be_switched_off_or_named() {
         assert_eq!(Project::new(file).with("CONFIG", off).load().settings.workspace.name, None);
     }
     let mut project = Project::new(file).with("CONFIG", "missing.toml");
-    assert_mentions(&project.error(), &["LOCAL_SPARK_CONFIG", "a/b/missing.toml"]);
+    let missing = "a/b/missing.toml".replace('/', std::path::MAIN_SEPARATOR_STR);
+    assert_mentions(&project.error(), &["LOCAL_SPARK_CONFIG", &missing]);
     project.args.config = Some(project.dir.path().join("local-spark.toml"));
     assert_eq!(project.load().settings.workspace.name.as_deref(), Some("W"));
 }

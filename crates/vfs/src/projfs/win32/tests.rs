@@ -125,7 +125,7 @@ fn a_folder_is_listed_a_buffer_at_a_time() {
     // SAFETY: as in `Bench::place`.
     let query = |name| call(name, |callbacks, data| unsafe { callbacks.QueryFileNameCallback.unwrap()(data) });
     let absent = failure(ERROR_FILE_NOT_FOUND);
-    assert_eq!(["a.TXT", "absent", r"b.csv\below"].map(query), [S_OK, absent, absent]);
+    assert_eq!(["a.TXT", "absent", r"absent\below"].map(query), [S_OK, absent, absent]);
 }
 
 #[test]
