@@ -15,7 +15,7 @@ fn raise(error: Error) -> PyErr {
 
 #[pyfunction]
 pub fn profiles() -> Json<&'static [Profile]> {
-    Json(&PROFILES[..])
+    Json(PROFILES)
 }
 
 #[pyfunction]

@@ -9,17 +9,19 @@
 mod edits;
 pub(crate) mod ledger;
 mod noticed;
+mod settle;
 mod survey;
 pub(crate) mod watch;
 
 use std::fs::File;
 use std::sync::Arc;
 
-pub(crate) use edits::{Refusals, outside};
+pub(crate) use edits::outside;
 use ledger::{Ledger, Real, Row};
 use lsm_mirror::{Error, LakePath, Location, Mirror, Result};
 pub(crate) use noticed::Noticed;
 use parking_lot::Mutex;
+pub(crate) use settle::Refusals;
 pub(crate) use survey::{Depth, table_of_log};
 use watch::Watch;
 

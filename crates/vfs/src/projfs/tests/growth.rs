@@ -4,6 +4,9 @@ use super::*;
 
 const ROUNDS: usize = 10;
 
+/// Does something to the file at a path.
+type Task<'a> = &'a dyn Fn(&str);
+
 /// The steps that each job takes for one file, in a folder that has `files` placeholders.
 fn costs(files: usize) -> Vec<(&'static str, usize)> {
     let bench = Bench::new(WriteMode::Sandbox, &[]);
@@ -13,7 +16,7 @@ fn costs(files: usize) -> Vec<(&'static str, usize)> {
 
     let (disk, projection) = (&bench.disk, bench.projection());
     let settle = |path: &str| projection.settle(&bench.path(path), Depth::Entry).unwrap();
-    let jobs: [(_, &dyn Fn(&str)); 6] = [
+    let jobs: [(_, Task); 6] = [
         ("a program writes and Spark reads", &|path| {
             disk.write(&key(&format!("{path}.tmp")), b"new").unwrap();
             disk.rename(&key(&format!("{path}.tmp")), &key(&format!("{path}.new"))).unwrap();
@@ -34,7 +37,7 @@ fn costs(files: usize) -> Vec<(&'static str, usize)> {
         ("Spark looks at the folder", &|_| settle("big")),
         ("a cell ends", &|_| projection.intake.settle_recent().unwrap()),
     ];
-    let cost = |job: &dyn Fn(&str)| {
+    let cost = |job: Task| {
         disk.steps.store(0, Ordering::Relaxed);
         for round in 0..ROUNDS {
             job(&format!("big/{round}.csv"));

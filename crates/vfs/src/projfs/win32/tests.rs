@@ -107,19 +107,16 @@ fn a_folder_is_listed_a_buffer_at_a_time() {
         (status, page.names.join(", "))
     };
     // SAFETY: as in `Bench::place`.
-    assert_eq!(
-        call("", |callbacks, data| unsafe { callbacks.StartDirectoryEnumerationCallback.unwrap()(data, &ID) }),
-        S_OK
-    );
+    let started =
+        call("", |callbacks, data| unsafe { callbacks.StartDirectoryEnumerationCallback.unwrap()(data, &ID) });
+    assert_eq!(started, S_OK);
     assert_eq!(next(0, None, 0), (failure(ERROR_INSUFFICIENT_BUFFER), String::new()));
     assert_eq!(next(0, None, 2), (S_OK, "A.txt, b.csv".into()));
     assert_eq!([next(0, None, 2), next(0, None, 2)], [(S_OK, "Größe 🦀.csv".into()), (S_OK, String::new())]);
     assert_eq!(next(PRJ_CB_DATA_FLAG_ENUM_RESTART_SCAN, Some("*.csv"), 9), (S_OK, "b.csv, Größe 🦀.csv".into()));
     // SAFETY: as in `Bench::place`.
-    assert_eq!(
-        call("", |callbacks, data| unsafe { callbacks.EndDirectoryEnumerationCallback.unwrap()(data, &ID) }),
-        S_OK
-    );
+    let ended = call("", |callbacks, data| unsafe { callbacks.EndDirectoryEnumerationCallback.unwrap()(data, &ID) });
+    assert_eq!(ended, S_OK);
     assert_eq!(next(0, None, 9).0, E_INVALIDARG);
 
     // SAFETY: as in `Bench::place`.
