@@ -201,10 +201,11 @@ impl Mirror {
     }
 }
 
-/// The DFS host of a storage account. Tokens are sent there, so nothing else may pass for one.
+/// The DFS host of a storage account. Tokens are sent there, so nothing else may pass for one. Nor may
+/// capitals, which would give its files a second place in the sandbox.
 fn account(host: &str) -> Option<String> {
     let name = host.strip_suffix(ACCOUNT_DOMAIN).or(host.strip_suffix(".blob.core.windows.net"))?;
-    (!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    (!name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()))
         .then(|| format!("{name}{ACCOUNT_DOMAIN}"))
 }
 
@@ -230,6 +231,12 @@ fn foreign(text: &str) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_account_has_one_spelling() {
+        assert_eq!(account("a1.blob.core.windows.net").unwrap(), "a1.dfs.core.windows.net");
+        assert_eq!(account("A1.dfs.core.windows.net"), None);
+    }
 
     #[test]
     fn a_container_has_no_name_that_its_url_would_change() {
