@@ -13,6 +13,7 @@ use crate::{Result, at, cache};
 
 /// The one Java package, and so the one folder of classes.
 const PACKAGE: &str = "localspark";
+const COMPILER_CLASS: &str = "org.eclipse.jdt.internal.compiler.batch.Main";
 
 macro_rules! sources {
     ($folder:literal: $($class:ident)*) => {
@@ -48,9 +49,10 @@ pub fn build(
     cache::ensure(&jar, |part| {
         let scratch = tempfile::tempdir().map_err(at(&std::env::temp_dir()))?;
         let mut ecj = java.tool();
-        ecj.current_dir(scratch.path()).arg("-jar").arg(compiler()?);
+        // ecj compiles against its own class path. There Java expands Windows's wildcards, which ecj 3.26 cannot.
+        let class_path = java::class_path(&[&[compiler()?], libraries].concat())?;
+        ecj.current_dir(scratch.path()).env("CLASSPATH", class_path).arg(COMPILER_CLASS);
         ecj.args(["-8", "-g", "-nowarn", "-proc:none", "-encoding", "UTF-8", "-d", "."]);
-        ecj.arg("-cp").arg(java::class_path(libraries)?);
         for (class, text) in sources {
             let file = scratch.path().join(class).with_extension("java");
             fs::write(&file, text).map_err(at(&file))?;
