@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 
 from scripts.benchmarks.harness import Bench
 
@@ -46,5 +46,14 @@ def large_table(bench: Bench) -> list[list[int]]:
 
 def long_history(bench: Bench, commits: int) -> None:
     """Makes `Sales.history`, with one row from each commit and delta-rs's checkpoint after every hundredth."""
-    for n in range(commits):
-        write_deltalake(tables_of(bench, "Sales") / "history", pa.table({"id": [n]}), mode="append")
+    folder = tables_of(bench, "Sales") / "history"
+    for n in range(2):
+        write_deltalake(folder, pa.table({"id": [n]}), mode="append")
+    # Later commits are copies of the second, since delta-rs reads the whole log for each.
+    commit = (folder / f"_delta_log/{1:020}.json").read_text()
+    [data] = (file for file in folder.glob("*.parquet") if file.name in commit)
+    for n in range(2, commits):
+        shutil.copy(data, folder / f"part-{n}.parquet")
+        (folder / f"_delta_log/{n:020}.json").write_text(commit.replace(data.name, f"part-{n}.parquet"))
+        if n % 100 == 99:
+            DeltaTable(folder).create_checkpoint()
