@@ -13,6 +13,7 @@ use fuser::{
 use lsm_mirror::{ErrorKind, Removal, Result, Update};
 
 use super::attributes::errno;
+use super::crew::Crew;
 use super::inodes::Body;
 use super::volume::{Entry, Volume, text};
 
@@ -23,6 +24,7 @@ const STATFS_BLOCK: u64 = 4096;
 pub(super) struct Calls {
     pub volume: Arc<Volume>,
     pub on_unmount: Box<dyn Fn() + Send + Sync>,
+    pub crew: Crew,
     /// What the kernel offered.
     pub offered: InitFlags,
 }
@@ -71,6 +73,7 @@ impl Filesystem for Calls {
     }
 
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let _shift = self.crew.begin();
         answer!("lookup", reply, self.volume.lookup(parent.0, name), entry => entered(reply, &entry));
     }
 
@@ -79,11 +82,13 @@ impl Filesystem for Calls {
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        let _shift = self.crew.begin();
         answer!("stat", reply, self.volume.attributes(ino.0), (attributes, ttl) => reply.attr(&ttl, &attributes));
     }
 
     /// A change of owner is accepted and ignored, so that `tar` and `cp -a` work for root.
     fn setattr(&self, _: &Request, ino: INodeNo, changes: SetAttr, _: Option<FileHandle>, _: bool, reply: ReplyAttr) {
+        let _shift = self.crew.begin();
         let time = |time| if let TimeOrNow::SpecificTime(time) = time { time } else { SystemTime::now() };
         // A truncation sets the time by itself.
         let modified = changes.mtime.filter(|mtime| changes.size.is_none() || *mtime != TimeOrNow::Now);
@@ -116,6 +121,7 @@ impl Filesystem for Calls {
         _: &[SecurityContext<'_>],
         reply: ReplyEntry,
     ) {
+        let _shift = self.crew.begin();
         if kind != FileType::RegularFile {
             return reply.error(Errno::EPERM);
         }
@@ -136,15 +142,18 @@ impl Filesystem for Calls {
         _: &[SecurityContext<'_>],
         reply: ReplyEntry,
     ) {
+        let _shift = self.crew.begin();
         let made = self.volume.add(parent.0, name, |path| self.volume.mirror.make_dir(path, Some(mode.bits())));
         answer!("mkdir", reply, made, (entry, ()) => entered(reply, &entry));
     }
 
     fn unlink(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let _shift = self.crew.begin();
         answer!("unlink", reply, self.volume.remove(parent.0, name, Removal::File), () => reply.ok());
     }
 
     fn rmdir(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let _shift = self.crew.begin();
         answer!("rmdir", reply, self.volume.remove(parent.0, name, Removal::EmptyDir), () => reply.ok());
     }
 
@@ -158,6 +167,7 @@ impl Filesystem for Calls {
         _: &[SecurityContext<'_>],
         reply: ReplyEntry,
     ) {
+        let _shift = self.crew.begin();
         let made = self.volume.add(parent.0, name, |path| self.volume.mirror.symlink(path, &text(target.as_os_str())?));
         answer!("symlink", reply, made, (entry, ()) => entered(reply, &entry));
     }
@@ -173,6 +183,7 @@ impl Filesystem for Calls {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
+        let _shift = self.crew.begin();
         if !RenameFlags::RENAME_NOREPLACE.contains(flags) {
             return reply.error(Errno::EINVAL);
         }
@@ -180,6 +191,7 @@ impl Filesystem for Calls {
     }
 
     fn link(&self, _: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let _shift = self.crew.begin();
         let made = self.volume.add(parent.0, name, |to| {
             self.volume.with_file(ino.0, true, |from, file| self.volume.mirror.link(from, file, to))
         });
@@ -188,6 +200,7 @@ impl Filesystem for Calls {
 
     /// After one `ENOSYS` the kernel opens files by itself, so a cached file reads without any call.
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
+        let _shift = self.crew.begin();
         if !self.volume.tracks_opens && self.offered.contains(InitFlags::FUSE_NO_OPEN_SUPPORT) {
             return reply.error(Errno::ENOSYS);
         }
@@ -210,6 +223,7 @@ impl Filesystem for Calls {
         _: &[SecurityContext<'_>],
         reply: ReplyCreate,
     ) {
+        let _shift = self.crew.begin();
         match self.create_file(parent, name, mode) {
             Ok((Entry { attributes, attribute_ttl, name_ttl }, handle)) => {
                 reply.created_with_ttls(
@@ -238,6 +252,7 @@ impl Filesystem for Calls {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
+        let _shift = self.crew.begin();
         let read = self.volume.with_file(ino.0, false, |_, file| self.volume.mirror.read(file, offset, size as usize));
         answer!("read", reply, read, bytes => reply.data(&bytes));
     }
@@ -254,12 +269,14 @@ impl Filesystem for Calls {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
+        let _shift = self.crew.begin();
         let written =
             self.volume.with_file(ino.0, true, |path, file| self.volume.mirror.write(path, file, offset, bytes));
         answer!("write", reply, written, () => reply.written(bytes.len() as u32));
     }
 
     fn flush(&self, _: &Request, ino: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
+        let _shift = self.crew.begin();
         if !self.volume.tracks_opens {
             return reply.error(Errno::ENOSYS);
         }
@@ -280,10 +297,12 @@ impl Filesystem for Calls {
         _: bool,
         reply: ReplyEmpty,
     ) {
+        let _shift = self.crew.begin();
         answer!("close", reply, self.volume.release(ino.0, handle.0), () => reply.ok());
     }
 
     fn fsync(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        let _shift = self.crew.begin();
         answer!("fsync", reply, self.volume.with_file(ino.0, false, |path, file| self.volume.mirror.sync_file(path, file)), () => reply.ok());
     }
 
@@ -296,10 +315,12 @@ impl Filesystem for Calls {
     }
 
     fn readdirplus(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectoryPlus) {
+        let _shift = self.crew.begin();
         answer!("readdir", reply, self.volume.read_dir(ino.0, offset, &mut reply), () => reply.ok());
     }
 
     fn fsyncdir(&self, _: &Request, _: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        let _shift = self.crew.begin();
         answer!("fsync", reply, self.volume.mirror.sync_names(), () => reply.ok());
     }
 

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod calls;
+mod crew;
 mod forgetter;
 mod inodes;
 mod listing;
@@ -51,7 +52,12 @@ impl Fuse {
 
         let (forgetter, jobs) = Forgetter::new();
         let volume = Arc::new(Volume::new(mirror, forgetter));
-        let calls = Calls { volume: volume.clone(), on_unmount: Box::new(on_unmount), offered: InitFlags::empty() };
+        let calls = Calls {
+            volume: volume.clone(),
+            on_unmount: Box::new(on_unmount),
+            crew: crew::Crew::of(THREADS),
+            offered: InitFlags::empty(),
+        };
         let mut session = Session::new(calls, mountpoint, &config).map_err(|error| {
             let remedy = if Path::new("/dev/fuse").exists() {
                 "install the package fuse3, and check that you may open /dev/fuse"
