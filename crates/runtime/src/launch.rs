@@ -56,6 +56,16 @@ const PLATFORM_CONFS: &[(&str, &str)] = if cfg!(windows) {
     &[]
 };
 
+const FEW_CORES: usize = 4;
+/// The optimizing compiler would take a whole core for Spark's planning code. With these it waits for code that is
+/// several times hotter, which a loop over rows is within milliseconds.
+const FEW_CORES_OPTIONS: [&str; 4] = [
+    "-XX:Tier4InvocationThreshold=50000",
+    "-XX:Tier4MinInvocationThreshold=6000",
+    "-XX:Tier4CompileThreshold=150000",
+    "-XX:Tier4BackEdgeThreshold=100000",
+];
+
 const LOG_SETTINGS: &str = "rootLogger.level = warn
 rootLogger.appenderRef.console.ref = console
 appender.console.type = Console
@@ -220,6 +230,7 @@ fn jvm_options(java: &Java) -> Vec<String> {
         "-Dio.netty.tryReflectionSetAccessible=true".to_owned(),
         "-Dio.netty.allocator.type=pooled".to_owned(),
     ];
+    options.extend(FEW_CORES_OPTIONS.map(str::to_owned).into_iter().filter(|_| machine::cores() <= FEW_CORES));
     if java.major > 8 {
         let open = |package| format!("--add-opens=java.base/{package}=ALL-UNNAMED");
         options.extend(OPENED_PACKAGES.split_whitespace().map(open));
