@@ -92,8 +92,7 @@ impl Overlay {
 
     pub fn clear_all(&self) -> Result<()> {
         self.change(|tree| {
-            let roots: Vec<_> = tree.slots().map(|(path, _)| path).filter(|path| path.depth() == 1).collect();
-            roots.iter().for_each(|root| tree.clear(root));
+            tree.roots().iter().for_each(|root| tree.clear(root));
             Ok(())
         })
     }

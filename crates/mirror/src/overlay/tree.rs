@@ -166,6 +166,11 @@ impl Tree {
         flatten(self.by_dir.iter())
     }
 
+    /// The paths, such as a lakehouse's `Files`, below which all changes lie.
+    pub fn roots(&self) -> Vec<LakePath> {
+        self.slots().map(|(path, _)| path).filter(|path| path.depth() == 1).collect()
+    }
+
     pub(super) fn get_mut(&mut self, path: &LakePath) -> Option<&mut Slot> {
         let (dir, name) = path.split_last();
         self.by_dir.get_mut(dir)?.get_mut(name)

@@ -96,7 +96,7 @@ impl Mirror {
         *self.pinning.as_of.lock() = as_of;
         let session = self.edits.note::<Session>(SESSION_NOTE)?.filter(|_| self.sender.is_none());
         let mut shadows = self.end(|tree| match &session {
-            _ if clean => tree.slots().map(|(path, _)| path).filter(|path| path.depth() == 1).collect(),
+            _ if clean => tree.roots(),
             Some(session) => session.ending(tree),
             None => Vec::new(),
         })?;
