@@ -40,7 +40,7 @@ const LOCAL_CONFS: &[(&str, &str)] = &[
     ("spark.sql.parquet.vorder.enabled", "false"),
     // Isolation is for Spark Connect's users, and makes each session compile its generated code anew.
     ("spark.sql.artifact.isolation.enabled", "false"),
-    // One MERGE generates about 50 classes, and Spark keeps 100.
+    // Spark keeps 100 generated classes, which a few queries and one kind of MERGE already fill.
     ("spark.sql.codegen.cache.maxEntries", "1000"),
     ("spark.ui.enabled", "false"),
     ("spark.ui.showConsoleProgress", "false"),
