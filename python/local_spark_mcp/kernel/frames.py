@@ -10,10 +10,13 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .output import Secrets
 from .scope import Json
+
+# This file also runs on Fabric, without most of the package.
+if TYPE_CHECKING:
+    from .output import Secrets
 
 # Spark writes these itself: Python would lose the session's time zone, or has no such type.
 _AS_TEXT = ("timestamp", "date", "time", "interval", "variant")
