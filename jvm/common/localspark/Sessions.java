@@ -64,6 +64,24 @@ public final class Sessions {
     return defaultFs;
   }
 
+  /** Gives this thread's jobs to a cell, in one call since every cell waits for it. {@code tags} has commas between. */
+  public static Thread beginCell(SparkSession session, String group, String description, String tags) {
+    SparkSession.setActiveSession(session);
+    session.sparkContext().setJobGroup(group, description, true);
+    // Unlike the group, a tag is not replaced by a cell that names its own jobs.
+    session.sparkContext().clearJobTags();
+    for (String tag : tags.split(",")) {
+      session.sparkContext().addJobTag(tag);
+    }
+    return Thread.currentThread();
+  }
+
+  /** Makes a session the one that {@code getOrCreate} returns, and its lakehouse that of RDDs. */
+  public static void makeDefault(SparkSession session) {
+    SparkSession.setDefaultSession(session);
+    session.sparkContext().hadoopConfiguration().set(Names.DEFAULT_FS, session.conf().get(Names.DEFAULT_FS));
+  }
+
   /** Folds and quotes the name of a schema, which the parser cannot tell from that of a table. */
   public static String foldSchema(SparkSession session, String name) {
     prepare(session);

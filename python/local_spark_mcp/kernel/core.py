@@ -159,7 +159,7 @@ class Kernel:
         self._mount_default(lakehouse)
         if self.spark.engine and context.session and not self.spark.dead:
             self.spark.engine.use_lakehouse(context.session, lakehouse, schema)
-            self.spark.make_default(context.session)
+            self.spark.engine.make_default(context.session)
 
     def _mount_default(self, lakehouse: Json | None) -> None:
         if lakehouse != self._mounted_default:

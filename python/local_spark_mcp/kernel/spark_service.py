@@ -125,7 +125,7 @@ class SparkService:
             self._set_conf(context.session, key, value)
         running = scope.find()
         if running and running.context is context and running.thread is threading.current_thread():
-            self._attach(running)
+            self._attach(engine, running)
         return context.session
 
     def _set_conf(self, session: Any, key: str, value: str) -> None:
@@ -136,27 +136,14 @@ class SparkService:
                 raise
             self._notify(f"%%configure: {key} is fixed when Spark starts; to set it, use [spark.extra_configs]")
 
-    def _attach(self, running: Scope) -> None:
+    def _attach(self, engine: spark.Engine, running: Scope) -> None:
         if running.jvm_thread is not None:
             return
-        session = running.context.session
-        context, jvm = session.sparkContext, session._jvm
-        running.jvm_thread = jvm.java.lang.Thread.currentThread()
-        session._jsparkSession.setActiveSession(session._jsparkSession)
-        context.setJobGroup(running.id, running.description, interruptOnCancel=True)
-        # Unlike the group, a tag is not replaced by a cell that names its own jobs.
-        context.clearJobTags()
-        for each in running.lineage:
-            context.addJobTag(each.id)
+        session, tags = running.context.session, [each.id for each in running.lineage]
+        running.jvm_thread = engine.attach_thread(session, running.id, running.description, tags)
         if running.parent is None:
-            self.make_default(session)
+            engine.make_default(session)
         self.bind(running.namespace)
-
-    def make_default(self, session: Any) -> None:
-        """Makes `session` the one that `getOrCreate` returns, and its lakehouse that of RDDs."""
-        type(session)._instantiatedSession = type(session)._activeSession = session
-        session._jsparkSession.setDefaultSession(session._jsparkSession)
-        session.sparkContext._jsc.hadoopConfiguration().set("fs.defaultFS", session.conf.get("fs.defaultFS"))
 
     def bind(self, namespace: dict[str, Any]) -> None:
         """Puts the real objects in place of their stand-ins, which a UDF could not take along."""

@@ -41,7 +41,9 @@ class Engine:
         self.session = _open_session(options, jvm)
         view: Any = self.session._jvm
         self._sessions = view.localspark.Sessions
-        self._default_files = view.localspark.DefaultFileSystem
+        # Every cell calls these, and finding one is a call to the JVM too.
+        self._begin_cell, self._make_default = self._sessions.beginCell, self._sessions.makeDefault
+        self._take_notice = view.localspark.DefaultFileSystem.takeNotice
         catalog.install()
         delta_errors.install()
         info = daemon.call("info")
@@ -83,6 +85,15 @@ class Engine:
                 hadoop.set(key, value)
                 inherited.set(key, value)
 
+    def make_default(self, session: SparkSession) -> None:
+        """Makes `session` the one that `getOrCreate` returns, and its lakehouse that of RDDs."""
+        type(session)._instantiatedSession = type(session)._activeSession = session
+        self._make_default(session._jsparkSession)
+
+    def attach_thread(self, session: SparkSession, group: str, description: str, tags: list[str]) -> Any:
+        """Gives this thread's jobs a group and tags, and returns its twin in the JVM."""
+        return self._begin_cell(session._jsparkSession, group, description, ",".join(tags))
+
     def before_cell(self) -> None:
         """Clears Spark's caches if a shadow was discarded or rewound, by anyone, since the last call."""
         epoch = self._daemon.call("info")["shadow_epoch"]
@@ -91,7 +102,7 @@ class Engine:
             self._shadow_epoch = epoch
 
     def take_notices(self) -> list[str]:
-        notice = self._default_files.takeNotice() if self.alive() else None
+        notice = self._take_notice() if self.alive() else None
         return [notice] if notice else []
 
     def row_diff(self, table: str, keys: list[str], sample: int = 10) -> dict[str, Any]:

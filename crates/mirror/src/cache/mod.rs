@@ -22,7 +22,7 @@ pub(crate) const BLOCK: u64 = 256 << 10;
 /// The most blocks in one request. At 2 MiB, latency is a quarter of its time.
 const MAX_RUN: u64 = 8;
 /// A run is at most this part of its distance from the reader.
-const RUNS_TO_READER: u64 = 16;
+const RUNS_TO_READER: u64 = 24;
 /// 32 requests ahead of one reader, which is twice what fills a 2 Gbit/s link.
 const MAX_WINDOW: u64 = 64 << 20;
 /// Files whose readers are followed at once.
