@@ -1,9 +1,12 @@
 # Runs a Fabric Git export's notebooks on every pull request, with no Azure account and no Fabric capacity.
 #
-# Copy this to .github/workflows/, and set the repository variable LOCAL_SPARK_SOURCE to this project's Git URL
-# (git+https://…) or to the URL of a released wheel. Make the fixtures once, with credentials, and commit them:
+# Copy this to .github/workflows/, and put in your export's folder (here fabric) and notebooks (here Pipeline).
+# Set the repository variable LOCAL_SPARK_SOURCE to the URL of a released wheel, or to this project's Git URL
+# (git+https://…), which takes minutes to compile. Make the fixtures once, with credentials, and commit them:
 #
 #     lsm snapshot Sales.orders Sales.customers --limit 1000 --to fixtures
+#
+# Files that the notebooks read go in fixtures/<lakehouse>.Lakehouse/Files.
 name: Notebooks
 
 on: pull_request
@@ -25,10 +28,13 @@ jobs:
         with:
           distribution: temurin
           java-version: "21"
-      - name: Keep the jars and start-up archives
+      # Not the start-up archive, which fits only the installation that made it.
+      - name: Keep the jars
         uses: actions/cache@v4
         with:
-          path: ~/.local-spark/runtime
+          path: |
+            ~/.local-spark/runtime/jars
+            ~/.local-spark/runtime/classes
           key: local-spark-${{ vars.LOCAL_SPARK_SOURCE }}
       - run: sudo install -d -o "$USER" /lakehouse
       - run: >-
