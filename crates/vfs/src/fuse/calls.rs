@@ -252,7 +252,7 @@ impl Filesystem for Calls {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        let _shift = self.crew.begin();
+        let _shift = self.crew.begin_expecting(offset > 0);
         let read = self.volume.with_file(ino.0, false, |_, file| self.volume.mirror.read(file, offset, size as usize));
         answer!("read", reply, read, bytes => reply.data(&bytes));
     }
