@@ -47,11 +47,10 @@ class Daemon:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def store(self, path: str, source: IO[bytes], replace: bool) -> None:
-        """Makes a file of the rest of `source`, without the temporary copy that `open` needs."""
+    def store(self, path: str, data: bytes, replace: bool) -> None:
+        """Makes a file without the temporary copy that `open` needs."""
         handle = self.client.create(path, "overwrite" if replace else "new")
-        while data := source.read(CHUNK_BYTES):
-            handle.write(data)
+        handle.write(data)
         handle.close()
 
     def open(

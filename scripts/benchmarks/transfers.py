@@ -72,16 +72,13 @@ def upload_by_tool(trial: Trial, row: str, source: Path) -> None:
     check(not synced["errors"], f"the push failed: {synced}")
 
 
-def upload_by_cp(trial: Trial, row: str, source: Path) -> None:
-    fs = python_session(trial, write_mode="writethrough").notebookutils.fs
-    with trial.timing(row):
-        fs.cp(f"file:{source}", "Files/sent", True)
+def upload_by(function: str, original: str) -> Way:
+    def way(trial: Trial, row: str, source: Path) -> None:
+        copy = getattr(python_session(trial, write_mode="writethrough").notebookutils.fs, function)
+        with trial.timing(row):
+            copy(original.format(source), "Files/sent", True)
 
-
-def copy_within_by_cp(trial: Trial, row: str, source: Path) -> None:
-    fs = python_session(trial, write_mode="writethrough").notebookutils.fs
-    with trial.timing(row):
-        fs.cp(f"Files/{source.name}", "Files/sent", True)
+    return way
 
 
 def copy_within_by_rclone(trial: Trial, row: str, source: Path) -> None:
@@ -114,11 +111,10 @@ def down(bench: Bench) -> Iterator[Scenario]:
 
 
 def up(bench: Bench) -> Iterator[Scenario]:
-    ways = {
-        "Upload {} by `sync_files`": (upload_by_tool, upload_by_rclone),
-        "Upload {} by `fs.cp`": (upload_by_cp, upload_by_rclone),
-        "Copy {} within OneLake by `fs.cp`": (copy_within_by_cp, copy_within_by_rclone),
-    }
+    ways: dict[str, tuple[Way, Way]] = {"Upload {} by `sync_files`": (upload_by_tool, upload_by_rclone)}
+    for name in ("cp", "fastcp"):
+        ways[f"Upload {{}} by `fs.{name}`"] = (upload_by(name, "file:{}"), upload_by_rclone)
+        ways[f"Copy {{}} within OneLake by `fs.{name}`"] = (upload_by(name, "Files/{.name}"), copy_within_by_rclone)
     return scenarios(bench, {how: (uploading(ours), uploading(rclone)) for how, (ours, rclone) in ways.items()})
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -145,3 +146,23 @@ def test_a_failure_of_onelake_is_reported_as_that_and_passes_with_it(lake, mode,
 
     lake.emulator.configure(mode="normal")
     assert snapshot(mount.files) == snapshot(lake.files)
+
+
+@pytest.mark.parametrize("later", [lambda mount: mount.api.refresh(), lambda mount: mount.restart()])
+def test_a_new_folder_that_appears_on_onelake_too_shows_both_unless_it_is_a_dataset(lake, later):
+    write_tree(lake.files, {"replaced/old": b"theirs"})
+    mount = lake.mount()
+    shutil.rmtree(mount.files / "replaced")
+    ours = {"landing/notes": b"ours", "landing/out/part-0.csv": b"ours", "replaced/new": b"ours"}
+    write_tree(mount.files, ours)
+    (mount.files / "landing/day").mkdir()
+    assert os.listdir(mount.files / "landing/day") == []
+    write_tree(lake.files, dict.fromkeys(["landing/day/a", "landing/notes", "landing/out/part-1.csv"], b"theirs"))
+    later(mount)
+    assert (mount.files / "landing/day/a").read_bytes() == b"theirs"
+    assert snapshot(mount.files) == ours | {"landing/day/a": b"theirs"}
+    shutil.rmtree(mount.files / "landing/out")
+    (mount.files / "landing/out").mkdir()
+    assert os.listdir(mount.restart().files / "landing/out") == []
+    shutil.rmtree(mount.files / "landing")
+    assert snapshot(mount.restart().files) == {"replaced/new": b"ours"}

@@ -1,12 +1,15 @@
 """What reaches OneLake in writethrough, and when."""
 
+import base64
 import errno
+import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -52,15 +55,55 @@ def test_a_file_is_still_ours_when_a_rename_gives_it_a_new_etag(lake, mount):
     assert snapshot(lake.files) == {"third.csv": b"original123"}
 
 
-def test_a_file_that_replaces_ours_just_after_its_rename_is_not_taken_for_it(lake, mount):
-    lake.emulator.configure(faults=STALL | {"operations": ["properties"], "path_contains": "report.csv"})
-    (mount.files / "report.csv").write_bytes(b"ours")
-    eventually(lambda: (lake.files / "report.csv").read_bytes() == b"ours")
+@pytest.mark.parametrize("keep_md5", [True, False])
+@pytest.mark.parametrize("size", [4, MIB])
+def test_a_file_that_replaces_ours_just_after_its_rename_is_not_taken_for_it(lake, mount, size, keep_md5):
+    ours, theirs = noise(size, 1), noise(size, 2)
+    stall = STALL | {"operations": ["properties"], "path_contains": "report.csv"}
+    lake.emulator.configure(faults=stall, keep_md5=keep_md5)
+    (mount.files / "report.csv").write_bytes(ours)
+    eventually(lambda: (lake.files / "report.csv").read_bytes() == ours)
     eventually(lambda: lake.emulator.stats()["faults"])
-    (lake.files / "report.csv").write_bytes(b"else")
+    (lake.files / "report.csv").write_bytes(theirs)
     lake.emulator.configure(faults={})
     mount.api.flush()
-    assert mount.api.get("Files/report.csv") == b"else"
+    assert mount.api.get("Files/report.csv") == theirs
+
+
+@pytest.mark.parametrize(("keep_md5", "downloaded"), [(True, 0), (False, 5 * MIB)])
+def test_an_upload_is_recognized_by_its_md5_or_else_by_its_bytes(lake, mount, keep_md5, downloaded):
+    lake.emulator.configure(keep_md5=keep_md5, refuse_names=False)
+    mount.api.put("Files/large", noise(5 * MIB))
+    assert lake.data_bytes() == downloaded
+    assert mount.api.get("Files/large") == noise(5 * MIB)
+    assert lake.data_bytes() == downloaded
+    headers = {"authorization": f"Bearer {lake.emulator.token}", "x-ms-version": "2021-06-08"}
+    head = Request(f"{lake.emulator.onelake}/Analytics/Sales.Lakehouse/Files/large", headers=headers, method="HEAD")
+    with urlopen(head) as reply:
+        md5 = base64.b64encode(hashlib.md5(noise(5 * MIB)).digest()).decode()
+        assert reply.headers["content-md5"] == (md5 if keep_md5 else None)
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_file_that_replaces_one_just_renamed_is_shown_and_not_overwritten(lake, mount, is_open):
+    assert (mount.files / "report.csv").read_bytes() == b"original"
+    with open(mount.files / "report.csv", "r+b" if is_open else "rb", buffering=0) as held:
+        if is_open:
+            held.write(b"O")
+        lake.emulator.configure(faults=STALL | {"operations": ["properties"], "path_contains": "moved.csv"})
+        with ThreadPoolExecutor() as pool:
+            renaming = pool.submit(os.rename, mount.files / "report.csv", mount.files / "moved.csv")
+            eventually(lambda: lake.emulator.stats()["faults"])
+            (lake.files / "moved.csv").write_bytes(b"replaced")
+            lake.emulator.configure(faults={})
+        renaming.result()
+        if is_open:
+            held.write(b"R")
+    if is_open:
+        with refused("conflict"):
+            mount.api.flush()
+        assert conflict_copies(lake) == [b"ORiginal"]
+    assert (mount.files / "moved.csv").read_bytes() == (lake.files / "moved.csv").read_bytes() == b"replaced"
 
 
 def test_a_move_to_another_lakehouse_is_a_copy(lake):
@@ -214,15 +257,17 @@ def test_the_journal_resumes_after_a_crash_and_only_in_writethrough(lake, mount,
     assert snapshot(lake.files) == {"report.csv": b"edited"}
 
 
-def test_a_crash_during_an_fsync_leaves_nothing_behind_on_onelake(lake, mount):
-    def write_and_sync():
-        with open(mount.files / "report.csv", "wb", buffering=0) as opened:
-            opened.write(b"never acknowledged")
-            os.fsync(opened.fileno())
+def write_and_sync(mount):
+    with open(mount.files / "report.csv", "wb", buffering=0) as opened:
+        opened.write(b"never acknowledged")
+        os.fsync(opened.fileno())
 
+
+@pytest.mark.parametrize("write", [write_and_sync, lambda mount: mount.api.put("Files/new", b"never acknowledged")])
+def test_a_crash_during_an_upload_leaves_nothing_behind_on_onelake(lake, mount, write):
     lake.emulator.configure(faults=STALL | {"operations": ["append"]})
     with ThreadPoolExecutor() as pool:
-        pool.submit(write_and_sync)
+        pool.submit(write, mount)
         eventually(lambda: lake.emulator.stats()["faults"])
         mount.kill()
     lake.emulator.configure(faults={})

@@ -120,7 +120,7 @@ class Api:
         host, port = contact["address"].rsplit(":", 1)
         with socket.create_connection((host, int(port))) as connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self.stream = connection.makefile("rwb")
+            self.socket, self.stream = connection, connection.makefile("rwb")
         if secret != "":
             self.hello(secret=secret or contact["secret"])
 

@@ -76,7 +76,7 @@ fn put(world: &World, request: &Request, location: &Location) -> Outcome {
         fs::create_dir_all(&location.disk)?;
         return Ok(Reply::new(201));
     }
-    let properties = Properties { metadata, written_as_blob: true };
+    let properties = Properties { metadata, written_as_blob: true, content_md5: None };
     let staged = match request.operation() {
         Operation::SetMetadata => return Ok(Reply::new(200).version(&storage.stamp(&location.disk, properties)?)),
         Operation::PutBlock => {

@@ -97,7 +97,7 @@ fn create(world: &World, request: &Request, location: &Location) -> Outcome {
     } else if location.disk.is_dir() {
         return Err(wrong_type());
     } else {
-        let properties = Properties { metadata: metadata(request)?, written_as_blob: false };
+        let properties = Properties { metadata: metadata(request)?, ..Properties::default() };
         let empty = storage.stage(&[])?.into_temp_path();
         storage.publish(empty, &location.disk, properties)?
     };
@@ -145,7 +145,8 @@ fn update(world: &World, request: &Request, location: &Location) -> Outcome {
     }
     if flushes {
         let retain = request.flag("retainUncommittedData")?;
-        let flushed = storage.flush(&location.disk, &version, position + request.body_len(), retain)?;
+        let md5 = request.header("x-ms-content-md5").filter(|_| world.options().keep_md5).map(Into::into);
+        let flushed = storage.flush(&location.disk, &version, position + request.body_len(), retain, md5)?;
         if !is_append {
             return Ok(Reply::new(200).version(&flushed));
         }

@@ -30,6 +30,8 @@ pub struct Options {
     pub refuse_names: bool,
     /// Whether `beginFrom` has an effect. What OneLake does is unconfirmed.
     pub honour_begin_from: bool,
+    /// Whether the MD5 given with a flush is kept, as on ADLS. What OneLake does is unconfirmed.
+    pub keep_md5: bool,
     /// Whether a recursive listing goes into shortcuts. What OneLake does is unconfirmed.
     pub list_into_shortcuts: bool,
     /// Rows to add to each item's list of shortcuts, for the kinds that no symlink can stand for.
@@ -59,6 +61,7 @@ impl Default for Options {
             refuse_managed_head: true,
             refuse_names: false,
             honour_begin_from: true,
+            keep_md5: true,
             list_into_shortcuts: false,
             more_shortcuts: Vec::new(),
             interpreter: Vec::new(),

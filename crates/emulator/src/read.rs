@@ -59,7 +59,9 @@ pub fn serve(world: &World, request: &Request, location: &Location) -> Outcome {
         .header("x-ms-group", "$superuser")
         .header("x-ms-permissions", "---------");
     if request.query("action") != Some("getStatus") {
-        reply = with_metadata(reply, &world.storage.lock().properties(&version).metadata);
+        let properties = world.storage.lock().properties(&version);
+        reply = with_metadata(reply, &properties.metadata);
+        reply = properties.content_md5.iter().filter(|_| !is_read).fold(reply, |it, md5| it.header("content-md5", md5));
     }
     let Some(file) = file else { return Ok(reply.header("x-ms-meta-hdi_isfolder", "true")) };
     let mut range = 0..version.size;

@@ -41,6 +41,8 @@ impl Version {
 pub struct Properties {
     pub metadata: Vec<(String, String)>,
     pub written_as_blob: bool,
+    /// As the last flush gave it. The service does not check it.
+    pub content_md5: Option<String>,
 }
 
 /// Appended bytes, each at its final offset in a file of their own.
@@ -112,7 +114,14 @@ impl Storage {
         Ok(())
     }
 
-    pub fn flush(&mut self, target: &Path, version: &Version, length: u64, retain: bool) -> Outcome<Version> {
+    pub fn flush(
+        &mut self,
+        target: &Path,
+        version: &Version,
+        length: u64,
+        retain: bool,
+        content_md5: Option<String>,
+    ) -> Outcome<Version> {
         let mut end = version.size;
         while end < length
             && let Some(next) = self.appended.get(&version.etag).and_then(|appended| appended.ranges.get(&end))
@@ -135,7 +144,7 @@ impl Storage {
         let mut file = File::options().write(true).open(&staged)?;
         io::copy(&mut File::open(target)?.take(version.size), &mut file)?;
         file.set_len(length)?;
-        let flushed = self.publish(staged, target, self.properties(version))?;
+        let flushed = self.publish(staged, target, Properties { content_md5, ..self.properties(version) })?;
         self.appended.extend(retained.map(|retained| (flushed.etag.clone(), retained)));
         Ok(flushed)
     }

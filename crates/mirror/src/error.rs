@@ -70,6 +70,22 @@ pub(crate) fn exists(path: &crate::LakePath) -> Error {
     ErrorKind::Exists.because(format!("{path} already exists"))
 }
 
+/// For a failure on a file that the user keeps on the local disk.
+pub(crate) fn on_disk(path: impl std::fmt::Display) -> impl Fn(io::Error) -> Error {
+    move |error| {
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::AlreadyExists => ErrorKind::Exists,
+            io::ErrorKind::NotADirectory => ErrorKind::NotADirectory,
+            io::ErrorKind::IsADirectory => ErrorKind::IsADirectory,
+            io::ErrorKind::DirectoryNotEmpty => ErrorKind::NotEmpty,
+            io::ErrorKind::PermissionDenied => ErrorKind::Forbidden,
+            _ => return Error::from(error).context(&path),
+        };
+        kind.because(format!("{path}: {error}"))
+    }
+}
+
 /// A failure of the local disk. It is never `NotFound`: a missing file of ours says nothing about the lakehouse.
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use lsm_config::{Settings, WriteMode};
 use parking_lot::{Mutex, RwLock};
@@ -64,6 +64,8 @@ pub struct Mirror {
     /// Only in `writethrough`.
     pub(crate) sender: Option<Sender>,
     pub(crate) pinning: Pinning,
+    /// When a look that local work can do without last failed.
+    pub(crate) store_failed_at: Mutex<Option<Instant>>,
     pub(crate) progress: Mutex<Progress>,
     default: RwLock<Option<Lakehouse>>,
     notices: Mutex<VecDeque<String>>,
@@ -93,7 +95,7 @@ impl Mirror {
         let (edits, journal) =
             (Overlay::open(&sandbox.dir.join(sandbox::EDITS))?, Overlay::open(&sandbox.dir.join(sandbox::JOURNAL))?);
         let sender = WritePermit::grant(settings.runtime.write_mode)
-            .map(|permit| Sender::new(permit, store, listings.clone(), cache.clone(), &sandbox.dir))
+            .map(|permit| Sender::new(permit, store, listings.clone(), &sandbox.dir))
             .transpose()?;
 
         let mirror = Arc::new_cyclic(|me| Self {
@@ -116,6 +118,7 @@ impl Mirror {
             journal,
             uploads: Uploads::default(),
             sender,
+            store_failed_at: Mutex::default(),
             progress: Mutex::default(),
             default: RwLock::default(),
             notices: Mutex::default(),

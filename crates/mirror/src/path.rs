@@ -135,9 +135,14 @@ impl LakePath {
         self.depth() <= usize::from(self.is_onelake())
     }
 
+    /// The first segment below the volume, such as `Files`.
+    pub(crate) fn first_folder(&self) -> &str {
+        self.parts().2.split('/').next().unwrap_or_default()
+    }
+
     /// Whether it lies below an item's `Tables`.
     pub fn is_in_tables(&self) -> bool {
-        self.is_onelake() && self.parts().2.starts_with("Tables/")
+        self.is_onelake() && self.depth() > 1 && self.first_folder() == "Tables"
     }
 
     /// The `_delta_log` that the path is, or lies in.

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::change::{Author, OnConflict, Sender};
-use crate::overlay::{Beneath, Entry, Slot, Tree};
+use crate::change::{Afterwards, OnConflict, Sender, Sending};
+use crate::overlay::{Beneath, Entry, Slot, Tree, next_id};
 use crate::report::{Progress, Published, ShadowState, Synced};
 use crate::shadows::{self, Shadowed};
 use crate::store::{Expect, Remote, Version, find};
@@ -82,17 +82,16 @@ impl Mirror {
         }
         if !dry_run && published.refused.is_empty() {
             for (files, commits) in table_steps {
-                tasks::parallel_map(&files, PARALLEL_SENDS, |step| self.take(sender, step))
-                    .into_iter()
-                    .collect::<Result<Vec<_>>>()?;
-                commits.iter().try_for_each(|step| self.take(sender, step).map(drop))?;
+                tasks::try_map(&files, PARALLEL_SENDS, |step| self.take(sender, step, true))?;
+                commits.iter().try_for_each(|step| self.take(sender, step, true).map(drop))?;
             }
-            self.send_files(sender, &file_steps, &mut receipts)?.into_iter().collect::<Result<()>>()?;
+            self.send_files(sender, &file_steps, true, &mut receipts)?.into_iter().collect::<Result<()>>()?;
         }
         Ok(published)
     }
 
-    /// Sends the files that this sandbox added or changed at and below `roots`. It removes nothing.
+    /// Sends the files that this sandbox added or changed at and below `roots`, as the mount would have. It removes
+    /// nothing.
     pub(crate) fn push(&self, roots: &[LakePath], synced: &mut Synced) -> Result<()> {
         let sender = self.require_sender("a push")?;
         self.flush()?;
@@ -117,7 +116,7 @@ impl Mirror {
                 Verdict::Refused(why) => synced.errors.push(format!("{path}: {why}")),
             }
         }
-        for (step, outcome) in steps.iter().zip(self.send_files(sender, &steps, &mut receipts)?) {
+        for (step, outcome) in steps.iter().zip(self.send_files(sender, &steps, false, &mut receipts)?) {
             match outcome {
                 Ok(()) => (synced.transferred, synced.bytes) = (synced.transferred + 1, synced.bytes + step.size()),
                 Err(error) => synced.errors.push(error.message),
@@ -159,7 +158,7 @@ impl Mirror {
                 .map(|entry| Version { dir: log.clone(), entry: entry.clone() });
             is_ours = is_ours
                 && match table.commits.get(&version).zip(theirs) {
-                    Some((ours, theirs)) => self.same_bytes(&FileRef::of(ours.clone()), &theirs)?,
+                    Some((ours, theirs)) => self.same_bytes(&self.payload(&FileRef::of(ours.clone())), &theirs)?,
                     None => false,
                 };
         }
@@ -193,7 +192,7 @@ impl Mirror {
                 None => files.push(put(path, file)),
                 Some((entry, dir))
                     if self.same_bytes(
-                        &FileRef::of(file.clone()),
+                        &self.payload(&FileRef::of(file.clone())),
                         &Version { dir: dir.clone(), entry: entry.clone() },
                     )? => {}
                 Some(_) => return refused(&format!("{path} differs from the file of that name on OneLake")),
@@ -241,7 +240,7 @@ impl Mirror {
                 let is_base = upstream.as_ref().zip(slot.base.as_ref()).is_some_and(|(found, base)| found.is(base));
                 let theirs = upstream.clone().zip(path.parent()).map(|(entry, dir)| Version { dir, entry });
                 match theirs.filter(|_| !is_base) {
-                    Some(theirs) if self.same_bytes(&file, &theirs)? => Ok(Verdict::AlreadySent),
+                    Some(theirs) if self.same_bytes(&self.payload(&file), &theirs)? => Ok(Verdict::AlreadySent),
                     _ if was_seen => send(Step::Put(path.clone(), file, Expect::of(upstream.as_deref()))),
                     _ => refused("it was changed on OneLake after the sandbox's edit began"),
                 }
@@ -250,13 +249,19 @@ impl Mirror {
         }
     }
 
-    fn send_files(&self, sender: &Sender, steps: &[Step], receipts: &mut Receipts) -> Result<Vec<Result<()>>> {
+    fn send_files(
+        &self,
+        sender: &Sender,
+        steps: &[Step],
+        appendable: bool,
+        receipts: &mut Receipts,
+    ) -> Result<Vec<Result<()>>> {
         *self.progress.lock() = Progress {
             files_total: steps.len() as u64,
             bytes_total: steps.iter().map(Step::size).sum(),
             ..Progress::default()
         };
-        let outcomes = tasks::parallel_map(steps, PARALLEL_SENDS, |step| self.take(sender, step));
+        let outcomes = tasks::parallel_map(steps, PARALLEL_SENDS, |step| self.take(sender, step, appendable));
         let outcomes =
             outcomes.into_iter().map(|outcome| outcome.map(|receipt| receipts.etags.extend(receipt))).collect();
         sandbox::write_json(&receipts.file, &receipts.etags)?;
@@ -264,10 +269,12 @@ impl Mirror {
     }
 
     /// Returns the receipt for a file that was stored.
-    fn take(&self, sender: &Sender, step: &Step) -> Result<Option<(LakePath, Box<str>)>> {
+    fn take(&self, sender: &Sender, step: &Step, appendable: bool) -> Result<Option<(LakePath, Box<str>)>> {
         let receipt = match step {
             Step::Put(path, file, expect) => {
-                let stored = self.send(sender, path, file, expect, OnConflict::Fail, Author::Copy)?;
+                let (on_conflict, afterwards) = (OnConflict::Fail, Afterwards::Version);
+                let how = Sending { path, id: next_id(), expect, on_conflict, appendable, afterwards };
+                let stored = self.send(sender, &self.payload(file), &how)?;
                 Some((path.clone(), stored.version().entry.etag.clone()))
             }
             Step::Delete(path, seen) => sender.delete(path, seen, false).map(|()| None)?,

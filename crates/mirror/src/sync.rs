@@ -166,8 +166,7 @@ impl Mirror {
         let mut dropped = 0;
         if edits {
             let before = shadows::edited(&self.edits.tree()).len();
-            let is_chosen =
-                |path: &LakePath| is_named(path) && (!paths.is_empty() || !path.parts().2.starts_with("Tables"));
+            let is_chosen = |path: &LakePath| is_named(path) && (!paths.is_empty() || path.first_folder() != "Tables");
             let ended = self.end(|tree| tree.slots().map(|(path, _)| path).filter(is_chosen).collect())?;
             dropped = before.saturating_sub(shadows::edited(&self.edits.tree()).len()) + ended.len();
         }

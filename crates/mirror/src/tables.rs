@@ -27,11 +27,7 @@ impl Mirror {
         items.retain(|item| {
             !all.iter().any(|found| found.id == item.id || found.name.to_lowercase() == item.name.to_lowercase())
         });
-        for lakehouse in
-            tasks::parallel_map(&items, tasks::MAX_REQUESTS, |item| self.describe(&workspace, item.clone()))
-        {
-            all.push(lakehouse?);
-        }
+        all.extend(tasks::try_map(&items, tasks::MAX_REQUESTS, |item| self.describe(&workspace, item.clone()))?);
         all.sort_by_key(|lakehouse| lakehouse.name.to_lowercase());
         Ok(all)
     }
@@ -69,8 +65,8 @@ impl Mirror {
     pub fn tables(&self, lakehouse: &Lakehouse) -> Result<Tables> {
         let root = lakehouse.tables_dir()?;
         let (tables, others) = self.split_tables(self.subfolders(&root)?)?;
-        let inside = tasks::parallel_map(&others, tasks::MAX_REQUESTS, |other| self.subfolders(other));
-        let (in_schemas, _) = self.split_tables(inside.into_iter().collect::<Result<Vec<_>>>()?.concat())?;
+        let inside = tasks::try_map(&others, tasks::MAX_REQUESTS, |other| self.subfolders(other))?;
+        let (in_schemas, _) = self.split_tables(inside.concat())?;
 
         let is_schema = |dir: &&LakePath| {
             lakehouse.default_schema.is_some() || in_schemas.iter().any(|table| table.starts_with(dir))

@@ -2,10 +2,12 @@
 //!
 //! The mirror's calls block, as the file calls that they serve do. Only sockets are driven asynchronously.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use tokio::runtime::Runtime;
+
+use crate::Result;
 
 /// How many requests may be in flight. Enough to fill a fast link with small files, and far below throttling.
 pub const MAX_REQUESTS: usize = 64;
@@ -25,7 +27,7 @@ pub(crate) fn spawn(task: impl FnOnce() + Send + 'static) {
 }
 
 /// Maps `items` on up to `width` threads, and keeps their order.
-pub fn parallel_map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub fn parallel_map<'a, T: Sync, R: Send>(items: &'a [T], width: usize, work: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let done = parking_lot::Mutex::new(Vec::with_capacity(items.len()));
     let worker = || {
@@ -45,6 +47,18 @@ pub fn parallel_map<T: Sync, R: Send>(items: &[T], width: usize, work: impl Fn(&
     let mut done = done.into_inner();
     done.sort_unstable_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// As [`parallel_map`], but no item is begun after one has failed.
+pub fn try_map<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    width: usize,
+    work: impl Fn(&'a T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let failure = OnceLock::new();
+    let attempt = |item| work(item).map_err(|error| drop(failure.set(error))).ok();
+    let done = parallel_map(items, width, |item| failure.get().is_none().then(|| attempt(item)).flatten());
+    failure.into_inner().map_or_else(|| Ok(done.into_iter().flatten().collect()), Err)
 }
 
 /// The right to run one guess. There are too few for guesses to delay what callers wait for.

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use crate::file::Content;
 use crate::overlay::{Entry, Lower, Slot, Tree};
+use crate::payload::Payload;
 use crate::store::{Entries, Remote, find};
 use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Optional, Result, Seen, delta_log, error, tasks};
 
@@ -63,6 +64,7 @@ impl Mirror {
 
     /// Also returns the store's part of the answer.
     pub(crate) fn list_real(&self, dir: &LakePath) -> Result<(Seen<Children>, Entries)> {
+        self.open_appeared_folders(dir)?;
         // The overlay comes first, since an upload enters the listings before it leaves the journal.
         let tree = self.layer().tree();
         let (lower, slots) =
@@ -116,6 +118,15 @@ impl Mirror {
         })
     }
 
+    /// Gives `sink` all of `file`, in order.
+    pub fn copy_bytes(&self, file: &FileRef, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.payload(file).copy(|_, bytes| sink(bytes))
+    }
+
+    pub(crate) fn payload<'a>(&'a self, file: &'a FileRef) -> Payload<'a> {
+        Payload::new(file.attributes().size, |offset, length| self.read(file, offset, length))
+    }
+
     /// The path with every shortcut to OneLake replaced by its target.
     pub fn follow(&self, path: &LakePath) -> Result<LakePath> {
         let mut path = path.clone();
@@ -145,6 +156,7 @@ impl Mirror {
 
     pub(crate) fn look_real(&self, path: &LakePath) -> Result<Seen<Option<Node>>> {
         let Some(dir) = path.parent() else { return Ok(self.local(Some(Node::dir(self.opened_at)))) };
+        self.open_appeared_folders(path)?;
         let tree = self.layer().tree();
         if !tree.is_live(path) {
             return match self.node_in(&tree, path, &self.listings.peek_entry(path)) {

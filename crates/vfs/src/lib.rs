@@ -17,8 +17,6 @@ mod projfs;
 mod testing;
 #[cfg(windows)]
 mod windows;
-#[cfg_attr(not(any(windows, test)), expect(dead_code, reason = "only ProjFS respells names"))]
-mod windows_names;
 
 pub use daemon::mount_main;
 

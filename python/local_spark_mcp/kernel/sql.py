@@ -20,7 +20,7 @@ _INSERTS = ("AppendData", "OverwriteByExpression", "DeltaDynamicPartitionOverwri
 _CREATES = ("CreateTableAsSelect", "ReplaceTableAsSelect")
 
 
-def run_cell(running: Scope, text: str, lines_before: int = 0) -> None:
+def run_cell(running: Scope, text: str) -> None:
     """Runs each statement, and shows the rows of those that have any."""
 
     def run(statement: str) -> None:
@@ -31,7 +31,7 @@ def run_cell(running: Scope, text: str, lines_before: int = 0) -> None:
     for statement, offset in _native.split_sql(text):
         # Called from a frame at the statement's own line, so that a failure is placed as Python's are.
         caller = compile("run(statement)", running.cell_file, "exec")
-        exec(caller.replace(co_firstlineno=lines_before + offset + 1), {"run": run, "statement": statement})
+        exec(caller.replace(co_firstlineno=offset + 1), {"run": run, "statement": statement})
 
 
 def query(

@@ -10,7 +10,7 @@ import shutil
 from dataclasses import dataclass
 from typing import IO, Any
 
-from local_spark_mcp.daemon import CHUNK_BYTES, Daemon
+from local_spark_mcp.daemon import Daemon
 from local_spark_mcp.hooks.lake import storage_url
 from local_spark_mcp.kernel import scope
 
@@ -40,8 +40,8 @@ class InLake:
     def open(self, mode: str) -> IO[bytes]:
         return self.daemon.open(self.path, mode)
 
-    def store(self, source: IO[bytes], replace: bool) -> None:
-        self.daemon.store(self.path, source, replace)
+    def store(self, data: bytes, replace: bool) -> None:
+        self.daemon.store(self.path, data, replace)
 
     def mkdirs(self) -> None:
         self.daemon.call("mkdirs", path=self.path)
@@ -78,9 +78,9 @@ class OnDisk:
             parent(self).mkdirs()
         return open(self.path, mode)
 
-    def store(self, source: IO[bytes], replace: bool) -> None:
+    def store(self, data: bytes, replace: bool) -> None:
         with self.open("wb" if replace else "xb") as target:
-            shutil.copyfileobj(source, target, CHUNK_BYTES)
+            target.write(data)
 
     def mkdirs(self) -> None:
         os.makedirs(self.path, exist_ok=True)
@@ -108,6 +108,13 @@ def existing(place: Place) -> Entry:
     if entry is None:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), place.url)
     return entry
+
+
+def copy(source: Place, target: Place, fast: bool) -> None:
+    # A link may lead into this process's own /lakehouse, which the daemon does not see.
+    ends = (locate(f"file:{os.path.realpath(it.path)}") if isinstance(it, OnDisk) else it for it in (source, target))
+    start, end = (place.path if isinstance(place, InLake) else {"disk": place.path} for place in ends)
+    scope.current().kernel.daemon.call("copy", **{"from": start, "to": end}, overwrite=True, fast=fast)
 
 
 def locate(given: str | os.PathLike[str]) -> Place:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import codecs
 import errno
-import io
 import posixpath
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from local_spark_mcp.kernel import scope
 
-from ._places import Entry, InLake, OnDisk, Place, child, existing, locate, parent
+from ._places import InLake, OnDisk, Place, child, copy, existing, locate, parent
 
 __all__ = [
     *("append", "cp", "exists", "fastcp", "getMountPath", "head", "ls", "mkdirs", "mount", "mounts", "mv", "put"),
@@ -20,8 +18,6 @@ __all__ = [
 ]
 
 DEFAULT_MOUNT = "/default"
-# Each may hold a few MiB and a request.
-PARALLEL_COPIES = 48
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,7 @@ def rm(dir: str = "", recurse: bool = False, *, path: str = "") -> bool:
 
 
 def put(file: str, content: str, overwrite: bool = False) -> bool:
-    locate(file).store(io.BytesIO(content.encode()), overwrite)
+    locate(file).store(content.encode(), overwrite)
     return True
 
 
@@ -105,50 +101,22 @@ def _ends(src: str, dest: str) -> tuple[Place, Place]:
     return source, target
 
 
-def _copy(source: Place, target: Place, is_file: bool) -> None:
-    if isinstance(source, InLake) and isinstance(target, InLake):
-        source.daemon.call("copy", **{"from": source.path, "to": target.path, "overwrite": True})
-        return
-
-    def enter(ends: tuple[Place, Place]) -> list[Entry]:
-        ends[1].mkdirs()
-        return ends[0].list()
-
-    def send(ends: tuple[Place, Place]) -> None:
-        with ends[0].open("rb") as reader:
-            ends[1].store(reader, replace=True)
-
-    if is_file:
-        return send((source, target))
-    folders = [(source, target)]
-    files: list[tuple[Place, Place]] = []
-    log: list[tuple[Place, Place]] = []
-    with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
-        while level := folders:
-            folders = []
-            for (here, there), entries in zip(level, pool.map(enter, level), strict=True):
-                for entry in entries:
-                    kind = folders if entry["kind"] != "file" else log if "/_delta_log" in there.path else files
-                    kind.append((child(here, entry["name"]), child(there, entry["name"])))
-        list(pool.map(send, files))
-    # Last and in order, so that a reader of the copy never meets a commit without its files.
-    for ends in log:
-        send(ends)
-
-
-def cp(src: str = "", dest: str = "", recurse: bool = False, *, from_: str = "", to: str = "") -> bool:
-    source, target = _ends(src or from_, dest or to)
-    is_file = existing(source)["kind"] == "file"
-    if not is_file and not recurse:
+def _copy(src: str, dest: str, recurse: bool, fast: bool) -> bool:
+    source, target = _ends(src, dest)
+    if existing(source)["kind"] != "file" and not recurse:
         raise IsADirectoryError(errno.EISDIR, "to copy a folder, pass recurse=True", source.url)
     if parent(target).stat() is None:
         parent(target).mkdirs()
-    _copy(source, target, is_file)
+    copy(source, target, fast)
     return True
 
 
+def cp(src: str = "", dest: str = "", recurse: bool = False, *, from_: str = "", to: str = "") -> bool:
+    return _copy(src or from_, dest or to, recurse, fast=False)
+
+
 def fastcp(src: str, dest: str, recurse: bool = True, extraConfigs: Any = None) -> bool:
-    return cp(src, dest, recurse)
+    return _copy(src, dest, recurse, fast=True)
 
 
 def mv(
@@ -171,7 +139,7 @@ def mv(
     if isinstance(source, InLake) and isinstance(target, InLake) and _item(source) == _item(target):
         source.daemon.call("rename", **{"from": source.path, "to": target.path, "overwrite": overwrite})
     else:
-        _copy(source, target, existing(source)["kind"] == "file")
+        copy(source, target, fast=False)
         source.delete(recursive=True)
     return True
 

@@ -14,8 +14,9 @@ use url::Url;
 
 use super::pipelines::LARGE_BODY;
 use super::{Azure, Service, encode_path, header, with_path, with_query};
+use crate::payload::Payload;
 use crate::policy::WritePermit;
-use crate::store::{Expect, Found, Reach, Remote, Store, Upload, stale};
+use crate::store::{Expect, Found, Reach, Remote, Store, stale};
 use crate::{ErrorKind, LakePath, Optional, Result, tasks};
 
 const STORAGE: Service = Service { name: "OneLake", scope: "https://storage.azure.com/.default" };
@@ -52,9 +53,13 @@ impl Store for Azure {
     }
 
     fn stat(&self, path: &LakePath) -> Result<Option<Remote>> {
+        Ok(self.stat_with_md5(path)?.map(|(found, _)| found))
+    }
+
+    fn stat_with_md5(&self, path: &LakePath) -> Result<Option<(Remote, Option<String>)>> {
         let Some(reply) = self.call(Method::Head, self.url(path)?, &[]).optional()? else { return Ok(None) };
         let size = header(reply.headers(), "content-length").and_then(|size| size.parse().ok()).unwrap_or(0);
-        described(path, reply.headers(), size).map(Some)
+        Ok(Some((described(path, reply.headers(), size)?, header(reply.headers(), "content-md5").map(Into::into))))
     }
 
     fn read(&self, path: &LakePath, etag: &str, range: Range<u64>, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
@@ -88,7 +93,13 @@ impl Store for Azure {
         Ok(())
     }
 
-    fn write(&self, _: WritePermit, path: &LakePath, upload: &Upload) -> Result<Remote> {
+    fn write(
+        &self,
+        _: WritePermit,
+        path: &LakePath,
+        payload: &Payload,
+        with_md5: bool,
+    ) -> Result<(Remote, Option<String>)> {
         let url = self.url(path)?;
         self.call(Method::Put, with_query(url.clone(), &[("resource", "file")]), &[]).map_err(|error| {
             match error.kind {
@@ -98,37 +109,35 @@ impl Store for Azure {
             }
         })?;
 
-        let positions: Vec<u64> = (0..upload.size).step_by(APPEND_BYTES as usize).collect();
-        let failure = std::sync::OnceLock::new();
-        tasks::parallel_map(&positions, PARALLEL_APPENDS, |&position| {
-            if failure.get().is_none()
-                && let Err(error) = self.append(&url, upload, position)
-            {
-                failure.get_or_init(|| error);
-            }
-        });
-        failure.into_inner().map_or(Ok(()), Err)?;
+        let positions: Vec<u64> = (0..payload.size).step_by(APPEND_BYTES as usize).collect();
+        let md5 = std::thread::scope(|scope| {
+            let hashing = (with_md5 && path.is_onelake()).then(|| scope.spawn(|| payload.md5()));
+            tasks::try_map(&positions, PARALLEL_APPENDS, |&position| self.append(&url, payload, position))?;
+            hashing.and_then(|hashing| hashing.join().ok()).transpose()
+        })?;
 
-        let flush = with_query(url, &[("action", "flush"), ("position", &upload.size.to_string()), ("close", "true")]);
-        match self.call(Method::Patch, flush, &[]) {
-            Ok(reply) => described(path, reply.headers(), upload.size),
+        let flush = with_query(url, &[("action", "flush"), ("position", &payload.size.to_string()), ("close", "true")]);
+        let properties: Vec<_> = md5.iter().map(|md5| ("x-ms-content-md5", md5.clone())).collect();
+        let stored = match self.call(Method::Patch, flush, &properties) {
+            Ok(reply) => described(path, reply.headers(), payload.size),
             Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Conflict) => {
-                self.stat(path)?.filter(|stored| stored.size == upload.size).ok_or(error)
+                self.stat(path)?.filter(|stored| stored.size == payload.size).ok_or(error)
             }
             Err(error) => Err(error),
-        }
+        };
+        Ok((stored?, md5))
     }
 
     fn can_put(&self, path: &LakePath, size: u64) -> bool {
         path.is_onelake() && size <= LARGE_BODY && *self.blob_host_works.lock() != Some(false)
     }
 
-    fn put_new(&self, _: WritePermit, path: &LakePath, upload: &Upload) -> Result<Remote> {
+    fn put_new(&self, _: WritePermit, path: &LakePath, payload: &Payload) -> Result<Remote> {
         let host = self.onelake.host_str().unwrap_or_default().replacen(".dfs.", ".blob.", 1);
         let url = with_path(&self.other_host(&host, [".blob", "onelake"])?, path.as_str().split('/'));
         let mut request =
             request(Method::Put, url, &[condition(&Expect::Absent), ("x-ms-blob-type", "BlockBlob".into())]);
-        request.set_body((upload.read)(0, upload.size as usize)?);
+        request.set_body(payload.read(0, payload.size)?);
         let reply = self.signed(STORAGE, &mut request, async |request| self.send_once(request).await);
 
         // A firewall may let only the DFS host through.
@@ -136,7 +145,7 @@ impl Store for Azure {
             reply.as_ref().err().is_none_or(|error| matches!(error.kind, ErrorKind::Exists | ErrorKind::Conflict));
         let mut works = self.blob_host_works.lock();
         *works = Some(answered || *works == Some(true));
-        described(path, reply?.headers(), upload.size)
+        described(path, reply?.headers(), payload.size)
     }
 
     fn make_dir(&self, _: WritePermit, path: &LakePath) -> Result<()> {
@@ -156,7 +165,7 @@ impl Store for Azure {
         source: &Remote,
         to: &LakePath,
         expect: &Expect,
-    ) -> Result<Remote> {
+    ) -> Result<Option<Remote>> {
         let (owner, volume, rest) = from.parts();
         let source_path = [owner].into_iter().filter(|_| from.is_onelake()).chain([volume]).chain(rest.split('/'));
         let mut headers = vec![("x-ms-rename-source", encode_path(source_path)), condition(expect)];
@@ -164,16 +173,14 @@ impl Store for Azure {
             headers.push(("x-ms-source-if-match", format!("\"{}\"", source.etag)));
         }
         let is_source = |found: &Remote| found.is_dir == source.is_dir && (found.is_dir || found.size == source.size);
+        // OneLake, unlike ADLS, gives a renamed file a new ETag, and the reply need not say which.
+        let moved = (source.is_dir || !to.is_onelake()).then(|| source.renamed(to));
         match self.continued(Method::Put, &self.url(to)?, &headers, |_| Ok(true)) {
-            Ok(()) if source.is_dir || !to.is_onelake() => Ok(source.renamed(to)),
-            // OneLake, unlike ADLS, gives a renamed file a new ETag, and the reply need not say which. If that cannot
-            // be learned, the old one makes the next change a conflict, which loses nothing.
-            Ok(()) => Ok(self.stat(to).ok().flatten().filter(is_source).unwrap_or_else(|| source.renamed(to))),
             Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Exists | ErrorKind::Conflict) => {
-                let moved = if self.stat(from)?.is_none() { self.stat(to)? } else { None };
-                moved.filter(is_source).ok_or(error)
+                let found = if self.stat(from)?.is_none() { self.stat(to)? } else { None };
+                found.filter(is_source).map(|_| moved).ok_or(error)
             }
-            Err(error) => Err(error),
+            outcome => outcome.map(|()| moved),
         }
     }
 
@@ -225,15 +232,15 @@ impl Azure {
         }
     }
 
-    fn append(&self, url: &Url, upload: &Upload, position: u64) -> Result<()> {
+    fn append(&self, url: &Url, payload: &Payload, position: u64) -> Result<()> {
         // Bounds the memory of all large uploads together.
         static LARGE_BODIES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2 * PARALLEL_APPENDS);
-        let length = APPEND_BYTES.min(upload.size - position);
+        let length = APPEND_BYTES.min(payload.size - position);
         let _room = (length > APPEND_BYTES / 8).then(|| tasks::block_on(LARGE_BODIES.acquire()));
 
         let url = with_query(url.clone(), &[("action", "append"), ("position", &position.to_string())]);
         let mut request = request(Method::Patch, url, &[]);
-        request.set_body((upload.read)(position, length as usize)?);
+        request.set_body(payload.read(position, length)?);
         self.send(STORAGE, request).map(drop)
     }
 }

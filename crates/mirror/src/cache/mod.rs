@@ -13,6 +13,7 @@ use disk::{Disk, Key};
 use parking_lot::Mutex;
 use readahead::Readers;
 
+use crate::payload::Payload;
 use crate::store::{Store, Version};
 use crate::tasks::{self, Speculation};
 use crate::{ErrorKind, Result};
@@ -25,6 +26,9 @@ const MAX_RUN: u64 = 8;
 const RUNS_TO_READER: u64 = 24;
 /// 32 requests ahead of one reader, which is twice what fills a 2 Gbit/s link.
 const MAX_WINDOW: u64 = 64 << 20;
+/// A long read is fetched in this many requests, which together fill a link ten times as fast as one connection.
+const RUNS_PER_READ: u64 = 8;
+const SEEDING_THREADS: usize = 4;
 /// Files whose readers are followed at once.
 const FOLLOWED_FILES: u64 = 1024;
 
@@ -92,28 +96,28 @@ impl Cache {
             let span = blocks.span(index);
             (wanted.start.max(span.start) - span.start) as usize..(wanted.end.min(span.end) - span.start) as usize
         };
+        let indexes = wanted.start / BLOCK..wanted.end.div_ceil(BLOCK);
         let from_disk = |index: u64| {
             let bytes = self.disk.read(blocks.key, index, blocks.length(index), part(index))?;
             self.bytes_from_cache.fetch_add(bytes.len() as u64, Ordering::Relaxed);
             Some(bytes)
         };
+        let cached: Vec<_> = indexes.clone().map(from_disk).collect();
 
         // Every missing block is asked for before any is awaited.
-        let indexes = wanted.start / BLOCK..wanted.end.div_ceil(BLOCK);
-        let source = |index| {
-            // A download stores its block before it stops being pending, so in this order none is missed.
-            let pending = self.pending.lock().get(&(blocks.key, index)).cloned();
-            pending.map_or_else(|| from_disk(index).ok_or_else(|| self.demand(&blocks, index)), Err)
-        };
-        let sources: Vec<_> = indexes.clone().map(source).collect();
-        self.read_ahead(&blocks, wanted.clone());
+        let run = ((indexes.end - indexes.start) / RUNS_PER_READ).clamp(1, MAX_RUN);
+        let missing = indexes.clone().zip(&cached).filter(|(_, cached)| cached.is_none()).map(|(index, _)| index);
+        let mut arrivals = self.demand(&blocks, missing, run).into_iter();
+        self.read_ahead(&blocks, wanted.clone(), run);
 
         let mut bytes = Vec::new();
-        for (index, source) in indexes.zip(sources) {
-            match source {
-                Ok(cached) if bytes.is_empty() => bytes = cached,
-                Ok(cached) => bytes.extend(cached),
-                Err(pending) => bytes.extend(&pending.wait().clone()?[part(index)]),
+        for (index, cached) in indexes.zip(cached) {
+            match cached {
+                Some(cached) if bytes.is_empty() => bytes = cached,
+                Some(cached) => bytes.extend(cached),
+                None => {
+                    bytes.extend(&arrivals.next().expect("one for each missing block").wait().clone()?[part(index)])
+                }
             }
         }
         Ok(bytes)
@@ -137,9 +141,9 @@ impl Cache {
         self.guess(&blocks, 0..end, |index| MAX_RUN.min(end.saturating_sub(index))) >= end
     }
 
-    /// Whether someone lately read the file from its start to its end.
+    /// Whether as many bytes were lately read from the file as it has.
     pub fn was_read_through(&self, version: &Version) -> bool {
-        self.readers.get(&Blocks::of(version).key).is_some_and(|readers| readers.lock().cover(version.entry.size))
+        self.readers.get(&Blocks::of(version).key).is_some_and(|readers| readers.lock().total >= version.entry.size)
     }
 
     /// Further ahead than the cache can hold, blocks would be evicted before they are read.
@@ -148,26 +152,28 @@ impl Cache {
     }
 
     /// Keeps the bytes of a file that was just uploaded, so that reading it back costs no download.
-    pub fn seed(&self, version: &Version, read: impl Fn(u64, usize) -> Result<Vec<u8>>) {
+    pub fn seed(&self, version: &Version, payload: &Payload) {
         let (blocks, label) = (Blocks::of(version), version.path());
         // A file that large would only push out everything else.
         if version.entry.size > self.disk.limit() / 4 {
             return;
         }
-        for index in 0..blocks.count() {
-            let Ok(bytes) = read(index * BLOCK, blocks.length(index)) else { return };
-            self.disk.write(blocks.key, index, &bytes, label.as_str());
-        }
+        let indexes: Vec<_> = (0..blocks.count()).collect();
+        let keep = |&index: &u64| {
+            payload.read(index * BLOCK, BLOCK).map(|bytes| self.disk.write(blocks.key, index, &bytes, label.as_str()))
+        };
+        // What is missing is downloaded when it is read.
+        let _ = tasks::try_map(&indexes, SEEDING_THREADS, keep);
     }
 
-    fn read_ahead(self: &Arc<Self>, blocks: &Blocks, read: Range<u64>) {
+    fn read_ahead(self: &Arc<Self>, blocks: &Blocks, read: Range<u64>, least_run: u64) {
         if blocks.count() == 1 {
             return;
         }
         let reader = read.end / BLOCK;
         self.readers.get_with(blocks.key, Arc::default).lock().advance(read, self.max_window(), |ahead| {
-            // What is needed soon goes in single blocks, over several connections, and so arrives before the rest.
-            self.guess(blocks, ahead, |index| (index.saturating_sub(reader) / RUNS_TO_READER).clamp(1, MAX_RUN))
+            // What is needed soon goes in short runs, over several connections, and so arrives before the rest.
+            self.guess(blocks, ahead, |index| (index.saturating_sub(reader) / RUNS_TO_READER).clamp(least_run, MAX_RUN))
         });
     }
 
@@ -191,16 +197,26 @@ impl Cache {
         next
     }
 
-    /// Starts a block that a reader needs now.
-    fn demand(self: &Arc<Self>, blocks: &Blocks, index: u64) -> Pending {
-        let mut pending = self.pending.lock();
-        let started = pending.entry((blocks.key, index)).or_insert_with(|| {
-            let (cache, blocks, arrival) = (self.clone(), blocks.clone(), Pending::default());
-            let claimed = vec![(index, arrival.clone())];
-            tasks::spawn(move || cache.download(&blocks, claimed));
-            arrival
-        });
-        started.clone()
+    /// Starts the blocks that a reader needs now, up to `run` of them in one request.
+    fn demand(self: &Arc<Self>, blocks: &Blocks, indexes: impl Iterator<Item = u64>, run: u64) -> Vec<Pending> {
+        let (mut arrivals, mut claimed) = (Vec::new(), Vec::new());
+        for index in indexes {
+            let (mut pending, length) = (self.pending.lock(), blocks.length(index));
+            // A download stores its block before it stops being pending, so in this order none is fetched twice.
+            let known = pending.get(&(blocks.key, index)).cloned().or_else(|| {
+                self.disk.read(blocks.key, index, length, 0..length).map(|bytes| Arc::new(Ok(bytes.into()).into()))
+            });
+            arrivals.push(known.unwrap_or_else(|| {
+                let arrival = pending.entry((blocks.key, index)).or_default();
+                claimed.push((index, arrival.clone()));
+                arrival.clone()
+            }));
+        }
+        for run in claimed.chunk_by(|a, b| a.0 + 1 == b.0).flat_map(|adjacent| adjacent.chunks(run as usize)) {
+            let (cache, blocks, run) = (self.clone(), blocks.clone(), run.to_vec());
+            tasks::spawn(move || cache.download(&blocks, run));
+        }
+        arrivals
     }
 
     /// Takes on the leading blocks of `indexes` that are neither on disk nor on their way.

@@ -27,16 +27,14 @@ struct Cursor {
 pub(super) struct Readers {
     /// The most recently used is last.
     cursors: Vec<Cursor>,
+    /// The bytes of all reads, which may arrive in any order.
+    pub total: u64,
 }
 
 impl Readers {
-    /// Whether one reader has come from the start to `size`.
-    pub fn cover(&self, size: u64) -> bool {
-        self.cursors.iter().any(|cursor| cursor.read.start < SLACK && cursor.read.end >= size)
-    }
-
     /// Notes a read, and offers `fetch` the blocks worth having next. `fetch` returns the first one it did not start.
     pub fn advance(&mut self, read: Range<u64>, max_window: u64, fetch: impl FnOnce(Range<u64>) -> u64) {
+        self.total += read.end - read.start;
         let continues = |cursor: &Cursor| read.start.abs_diff(cursor.read.end) <= SLACK;
         let mut cursor = match self.cursors.iter().rposition(continues) {
             Some(index) => self.cursors.remove(index),

@@ -8,10 +8,8 @@ use std::sync::Arc;
 use super::is_same;
 use crate::file::{Content, File};
 use crate::overlay::{Blob, Entry, Slot};
+use crate::payload::Payload;
 use crate::{ErrorKind, FileRef, LakePath, Mirror, Result, Update, policy};
-
-/// Long enough that the cache reads far ahead, short enough to hold for many files at once.
-const COPY_BYTES: usize = 1 << 20;
 
 impl Mirror {
     pub fn write(&self, path: Option<&LakePath>, file: &mut FileRef, offset: u64, bytes: &[u8]) -> Result<()> {
@@ -101,7 +99,8 @@ impl Mirror {
         };
         let real = path.map(|path| self.prepare(path)).transpose()?;
         let (blob, size) = (self.layer().blobs.create()?, keep.min(version.entry.size));
-        self.copy_bytes(&FileRef::remote(version.clone()), size, |offset, bytes| blob.write(offset, bytes))?;
+        let original = FileRef::remote(version.clone());
+        Payload::new(size, |at, length| self.read(&original, at, length)).copy(|at, bytes| blob.write(at, bytes))?;
         if size > 0 && self.sender.is_none() {
             blob.set_modified(version.entry.modified)?;
             // Otherwise a power loss could leave zeros in place of bytes that nobody changed.
@@ -122,18 +121,5 @@ impl Mirror {
         })?;
         path.zip(real).inspect(|(path, real)| self.announce_alias(path, real));
         Ok(blob)
-    }
-
-    /// Gives `sink` the first `size` bytes of `file` in order, each part with its offset.
-    pub fn copy_bytes(&self, file: &FileRef, size: u64, mut sink: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        (0..size).step_by(COPY_BYTES).try_for_each(|offset| {
-            sink(offset, &self.read_exactly(file, offset, COPY_BYTES.min((size - offset) as usize))?)
-        })
-    }
-
-    pub(crate) fn read_exactly(&self, file: &FileRef, offset: u64, length: usize) -> Result<Vec<u8>> {
-        Some(self.read(file, offset, length)?)
-            .filter(|bytes| bytes.len() == length)
-            .ok_or_else(|| ErrorKind::Stale.because("a file was truncated while it was being copied"))
     }
 }

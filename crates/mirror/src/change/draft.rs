@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use super::sender::{Author, OnConflict, Sender, Stored};
-use super::{Removal, check_removal};
+use super::send::{Afterwards, OnConflict, Sending, Stored};
+use super::{Removal, Sender, check_removal};
 use crate::file::{Content, File};
 use crate::node::Stamps;
-use crate::overlay::{Blob, Entry};
+use crate::overlay::{Blob, Entry, next_id};
+use crate::payload::Payload;
 use crate::store::Expect;
-use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Result, delta_log, error, tasks};
-
-/// Each copy holds a buffer and may use several connections.
-const PARALLEL_COPIES: usize = tasks::MAX_REQUESTS - 8;
+use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Result, delta_log, error};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfExists {
@@ -21,20 +19,26 @@ pub enum IfExists {
     Append,
 }
 
-/// Dropping it leaves no trace.
-pub struct Draft {
+/// Where a whole file is to go.
+#[derive(Clone)]
+pub(super) struct Destination {
     path: LakePath,
-    pub(super) real: LakePath,
+    pub real: LakePath,
     replace: bool,
     /// What was there at the start, which alone it may replace on OneLake.
-    pub(super) seen: Expect,
+    pub seen: Expect,
+}
+
+/// Dropping it leaves no trace.
+pub struct Draft {
+    pub(super) to: Destination,
     pub(super) blob: Arc<Blob>,
     size: u64,
 }
 
 impl Draft {
     pub fn path(&self) -> &LakePath {
-        &self.path
+        &self.to.path
     }
 
     pub fn size(&self) -> u64 {
@@ -50,6 +54,20 @@ impl Draft {
 
 impl Mirror {
     pub fn draft(&self, path: &LakePath, if_exists: IfExists) -> Result<Draft> {
+        let (to, existing) = self.destination(path, if_exists)?;
+        let mut draft = self.draft_for(to)?;
+        if let (IfExists::Append, Some(Node::File(file))) = (if_exists, existing) {
+            self.copy_bytes(&file, |bytes| draft.append(bytes))?;
+        }
+        Ok(draft)
+    }
+
+    pub(super) fn draft_for(&self, to: Destination) -> Result<Draft> {
+        Ok(Draft { to, blob: self.layer().blobs.create()?, size: 0 })
+    }
+
+    /// Also returns what is there.
+    pub(super) fn destination(&self, path: &LakePath, if_exists: IfExists) -> Result<(Destination, Option<Node>)> {
         let real = self.prepare(path)?;
         self.send_now(&real)?;
         let replace = if_exists != IfExists::Fail && !delta_log::is_commit(&real);
@@ -60,33 +78,35 @@ impl Mirror {
             None => {}
         }
         let seen = Expect::of(self.listings.peek_entry(&real).filter(|_| existing.is_some()).as_deref());
-        let mut draft = Draft { path: path.clone(), real, replace, seen, blob: self.layer().blobs.create()?, size: 0 };
-        if let (IfExists::Append, Some(Node::File(file))) = (if_exists, existing) {
-            self.copy_bytes(&file, file.attributes().size, |_, bytes| draft.append(bytes))?;
-        }
-        Ok(draft)
+        Ok((Destination { path: path.clone(), real, replace, seen }, existing))
     }
 
     /// Makes missing parents. In `writethrough`, returns once OneLake has the file.
-    pub fn finish(&self, draft: Draft) -> Result<()> {
-        let file = File::new(Content::Local(draft.blob.clone()), draft.size, Stamps::new(Some(0o644)));
+    pub fn finish(&self, Draft { to, blob, size }: Draft) -> Result<()> {
+        let file = File::new(Content::Local(blob), size, Stamps::new(Some(0o644)));
         if let Some(sender) = &self.sender {
-            return self.send_as(sender, &draft, &FileRef::of(file), Author::Program);
+            return self.send_to(sender, &to, &self.payload(&FileRef::of(file)), true, Afterwards::Bytes);
         }
-        draft.real.parent().map_or(Ok(()), |dir| self.make_dirs(&dir))?;
-        self.add_local(&self.prepare_new(&draft.real)?, Entry::File(file), draft.replace)?;
-        self.announce_alias(&draft.path, &draft.real);
+        to.real.parent().map_or(Ok(()), |dir| self.make_dirs(&dir))?;
+        self.add_local(&self.prepare_new(&to.real)?, Entry::File(file), to.replace)?;
+        self.announce_alias(&to.path, &to.real);
         Ok(())
     }
 
-    /// Stores the bytes of `file` where the draft is to go.
-    fn send_as(&self, sender: &Sender, draft: &Draft, file: &FileRef, author: Author) -> Result<()> {
-        let Draft { path, real, replace, seen, .. } = draft;
+    pub(super) fn send_to(
+        &self,
+        sender: &Sender,
+        Destination { path, real, replace, seen }: &Destination,
+        payload: &Payload,
+        appendable: bool,
+        afterwards: Afterwards,
+    ) -> Result<()> {
         if delta_log::is_commit(real) {
             self.flush()?;
         }
         let on_conflict = if *replace { OnConflict::KeepBoth } else { OnConflict::Fail };
-        let stored = self.send(sender, real, file, seen, on_conflict, author);
+        let how = Sending { path: real, id: next_id(), expect: seen, on_conflict, appendable, afterwards };
+        let stored = self.send(sender, payload, &how);
         match stored.map_err(|error| self.blame_file_above(real, error))? {
             Stored::InPlace(_) => self.journal.clear(real)?,
             Stored::Aside(_, conflict) => return Err(conflict),
@@ -103,40 +123,5 @@ impl Mirror {
             Some(file) => ErrorKind::NotADirectory.because(format!("{file} is a file, not a folder")),
             None => error,
         }
-    }
-
-    /// Copies a file, or a folder with all that it holds.
-    pub fn copy(&self, from: &LakePath, to: &LakePath, replace: bool) -> Result<()> {
-        if self.follow(to)?.starts_with(&self.follow(from)?) {
-            return Err(ErrorKind::Invalid.because(format!("{from} cannot be copied onto or into itself")));
-        }
-        let (mut dirs, mut links, mut files, mut commits) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (path, node) in self.walk(from)? {
-            let target = path.moved(from, to);
-            match node {
-                Node::Dir(_) => dirs.push(target),
-                Node::File(file) if delta_log::is_commit(&target) => commits.push((file, target)),
-                Node::File(file) => files.push((file, target)),
-                Node::Symlink(link, _) => links.push((target, link)),
-            }
-        }
-        for level in dirs.chunk_by(|a, b| a.depth() == b.depth()) {
-            tasks::parallel_map(level, PARALLEL_COPIES, |dir| self.make_dirs(dir))
-                .into_iter()
-                .collect::<Result<()>>()?;
-        }
-        links.iter().try_for_each(|(target, link)| self.symlink(target, link))?;
-        let copy = |(file, target): &(FileRef, LakePath)| {
-            let mut draft = self.draft(target, if replace { IfExists::Replace } else { IfExists::Fail })?;
-            // A remote version cannot change, so it goes up while it comes down.
-            if let (Some(sender), Some(version)) = (&self.sender, file.version()) {
-                return self.send_as(sender, &draft, &FileRef::remote(version), Author::Copy);
-            }
-            self.copy_bytes(file, file.attributes().size, |_, bytes| draft.append(bytes))?;
-            self.finish(draft)
-        };
-        tasks::parallel_map(&files, PARALLEL_COPIES, copy).into_iter().collect::<Result<()>>()?;
-        // Last and in order, so that a reader of the copy never meets a commit without its files.
-        commits.iter().try_for_each(copy)
     }
 }

@@ -8,11 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{IfExists, Removal};
 use crate::overlay::Slot;
-use crate::positioned::read_exact_at;
+use crate::payload::Payload;
 use crate::store::{Expect, Remote};
 use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Result};
-
-const CHUNK: usize = 1 << 20;
 
 /// Names one version of a file's bytes, across restarts. This is a stored format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,26 +69,16 @@ impl Mirror {
         copy: &File,
         is_unchanged: &dyn Fn() -> bool,
     ) -> Result<Option<Tag>> {
-        let size = copy.metadata()?.len();
-        let read = |offset: u64, length: usize| {
-            let mut bytes = vec![0; length];
-            read_exact_at(copy, &mut bytes, offset).map(|()| bytes)
-        };
+        let payload = Payload::on_disk(copy)?;
         // A link, a chmod or a crash changes a file's times and not its bytes.
-        if let Some(Node::File(present)) = self.look(path)?.value.filter(|node| node.attributes().size == size) {
-            let compare = |offset, bytes: &[u8]| match read(offset, bytes.len())? == bytes {
-                true => Ok(()),
-                false => Err(ErrorKind::Conflict.because("")),
-            };
-            if self.copy_bytes(&present, size, compare).is_ok() {
-                return Ok(is_unchanged().then(|| present.tag()));
-            }
+        if let Some(Node::File(present)) = self.look(path)?.value
+            && self.payload(&present).equals(&payload).unwrap_or(false)
+        {
+            return Ok(is_unchanged().then(|| present.tag()));
         }
 
         let mut draft = self.draft(path, IfExists::Replace)?;
-        let copied = (0..size)
-            .step_by(CHUNK)
-            .try_for_each(|offset| draft.append(&read(offset, CHUNK.min((size - offset) as usize))?));
+        let copied = payload.copy(|_, bytes| draft.append(bytes));
         if !is_unchanged() {
             return Ok(None);
         }
@@ -101,9 +89,9 @@ impl Mirror {
             None => Some(None),
         };
         if let Some(seen) = &seen {
-            draft.seen = Expect::of(seen.as_deref());
+            draft.to.seen = Expect::of(seen.as_deref());
         }
-        let (real, was_live) = (draft.real.clone(), self.is_live(&draft.real));
+        let (real, was_live) = (draft.to.real.clone(), self.is_live(&draft.to.real));
         if self.sender.is_none() {
             draft.blob.sync()?;
         }

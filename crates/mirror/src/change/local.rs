@@ -141,7 +141,7 @@ impl Mirror {
 }
 
 /// Puts `entry`, or nothing, in the place of all that is at and below `path`.
-fn replace_slot(tree: &mut Transaction, path: &LakePath, entry: Option<Entry>, upstream: &Upstream) -> Result<()> {
+fn replace_slot(tree: &mut Transaction, path: &LakePath, mut entry: Option<Entry>, upstream: &Upstream) -> Result<()> {
     let beneath = under(tree, path, upstream)?.map(|(_, entry)| entry);
     let (base, must_hide) = match tree.get(path) {
         Some(slot) if slot.is_transparent() => (beneath.or_else(|| Some(Arc::new(Remote::folder(path.name())))), true),
@@ -149,6 +149,9 @@ fn replace_slot(tree: &mut Transaction, path: &LakePath, entry: Option<Entry>, u
         Some(slot) => (slot.base.clone(), slot.base.is_some() || beneath.is_some()),
         None => (beneath.clone(), beneath.is_some()),
     };
+    if let Some(Entry::Dir(dir)) = &mut entry {
+        dir.is_new = matches!(dir.beneath, Beneath::Nothing) && !must_hide && tree.get(path).is_none();
+    }
     tree.clear(path);
     if let Some(entry) = entry.or(must_hide.then_some(Entry::Whiteout)) {
         tree.put(path, Slot { entry, base });

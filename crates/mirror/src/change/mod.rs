@@ -1,18 +1,24 @@
 //! Changing names. Each call checks the policy and the path once, then goes to the sandbox or to the store.
 
+mod appeared;
 mod content;
+mod copy;
 mod draft;
 mod import;
 mod local;
+mod send;
 mod sender;
+mod temporaries;
 mod through;
 mod uploads;
 
 use std::sync::Arc;
 
+pub use copy::{Copying, Place};
 pub use draft::{Draft, IfExists};
 pub use import::Tag;
-pub(crate) use sender::{Author, OnConflict, Sender};
+pub(crate) use send::{Afterwards, OnConflict, Sending};
+pub(crate) use sender::Sender;
 pub use uploads::OpenForWriting;
 pub(crate) use uploads::Uploads;
 
@@ -89,7 +95,8 @@ impl Mirror {
         match &self.sender {
             Some(sender) => {
                 self.flush()?;
-                self.send_new(sender, &real, file)?;
+                let (to, _) = self.destination(&real, IfExists::Fail)?;
+                self.send_to(sender, &to, &self.payload(file), true, Afterwards::Bytes)?;
             }
             None => {
                 let file = file.editable();

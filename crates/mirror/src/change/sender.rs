@@ -8,69 +8,39 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::cache::disk::Key;
-use crate::cache::{BLOCK, Cache};
+use super::Sending;
+use super::temporaries::Temporaries;
 use crate::listings::Listings;
-use crate::overlay::next_id;
+use crate::payload::Payload;
 use crate::policy::WritePermit;
-use crate::store::{Expect, Remote, Store, UPLOAD_PREFIX, Upload, Version};
-use crate::{Error, ErrorKind, FileRef, LakePath, Mirror, Result, delta_log, error};
+use crate::store::{Expect, Remote, Store};
+use crate::{Error, ErrorKind, LakePath, Result, error, tasks};
 
 const AUDIT_LOG: &str = "audit.jsonl";
-/// Leaves room for the mark of a conflict within the longest name.
-const MAX_STEM_CHARS: usize = 200;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OnConflict {
-    Fail,
-    /// Ours is stored under another name. Nothing in a Delta log ever is.
-    KeepBoth,
-}
-
-/// Where a file to be sent comes from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Author {
-    /// Fabric's own mount writes through the Blob API too, so no job there counts on appending to it through Hadoop.
-    Mount,
-    Program,
-    /// Nobody is about to read it back, so it is not cached under its new name.
-    Copy,
-}
-
-pub(crate) enum Stored {
-    InPlace(Version),
-    /// Under another name, with the conflict to report.
-    Aside(Version, Error),
-}
-
-impl Stored {
-    pub fn version(&self) -> &Version {
-        let (Self::InPlace(version) | Self::Aside(version, _)) = self;
-        version
-    }
-}
+/// Whether the file that has a name now is the one that was renamed to it, given the MD5 stored with it.
+type Recognize<'a> = &'a dyn Fn(&Arc<Remote>, Option<String>) -> bool;
 
 pub(crate) struct Sender {
     permit: WritePermit,
     store: Arc<dyn Store>,
     listings: Arc<Listings>,
-    cache: Arc<Cache>,
     audit: Mutex<File>,
-    /// Tells our temporary names from those of other sandboxes.
-    signature: String,
+    pub(super) temporaries: Temporaries,
 }
 
 impl Sender {
+    /// Removes the hidden files that an earlier daemon left in the store.
     pub fn new(
         permit: WritePermit,
         store: Arc<dyn Store>,
         listings: Arc<Listings>,
-        cache: Arc<Cache>,
         sandbox_dir: &Path,
     ) -> Result<Self> {
         let audit = OpenOptions::new().create(true).append(true).open(sandbox_dir.join(AUDIT_LOG))?.into();
-        let signature = Key::of(&[&sandbox_dir.to_string_lossy()]).to_string()[..8].to_owned();
-        Ok(Self { permit, store, listings, cache, audit, signature })
+        let sender = Self { permit, store, listings, audit, temporaries: Temporaries::open(sandbox_dir)? };
+        tasks::parallel_map(&sender.temporaries.noted(), tasks::MAX_REQUESTS, |left| sender.discard(left));
+        Ok(sender)
     }
 
     pub fn make_dir(&self, path: &LakePath) -> Result<()> {
@@ -82,18 +52,56 @@ impl Sender {
         Ok(())
     }
 
-    pub fn rename(&self, from: &LakePath, source: &Remote, to: &LakePath, expect: &Expect) -> Result<Arc<Remote>> {
+    /// Returns what `source` has become. OneLake gives a file a new ETag and need not say which, so that is known only
+    /// if there is a way to `recognize` the file. Going on with the old one makes the next change a conflict.
+    pub(super) fn rename(
+        &self,
+        from: &LakePath,
+        source: &Remote,
+        to: &LakePath,
+        expect: &Expect,
+        recognize: Option<Recognize>,
+    ) -> Result<Option<Arc<Remote>>> {
         let rename = || self.store.rename(self.permit, from, source, to, expect);
-        let moved = Arc::new(self.audited("rename", from, Some(to), rename)?);
+        let moved = self.audited("rename", from, Some(to), rename)?.map(Arc::new).or_else(|| {
+            let recognize = recognize?;
+            let (found, md5) = self.store.stat_with_md5(to).ok()??;
+            Some(Arc::new(found)).filter(|found| !found.is_dir && found.size == source.size && recognize(found, md5))
+        });
         self.listings.learn(from, None);
-        self.listings.learn(to, Some(moved.clone()));
+        self.listings.learn(to, Some(moved.clone().unwrap_or_else(|| source.renamed(to).into())));
+        if moved.is_none() {
+            self.listings.forget(to);
+        }
         Ok(moved)
     }
 
-    fn put_new(&self, path: &LakePath, upload: &Upload) -> Result<Arc<Remote>> {
-        let entry = Arc::new(self.audited("upload", path, None, || self.store.put_new(self.permit, path, upload))?);
+    pub(super) fn can_put(&self, path: &LakePath, size: u64) -> bool {
+        self.store.can_put(path, size)
+    }
+
+    pub(super) fn put_new(&self, path: &LakePath, payload: &Payload) -> Result<Arc<Remote>> {
+        let entry = Arc::new(self.audited("upload", path, None, || self.store.put_new(self.permit, path, payload))?);
         self.listings.learn(path, Some(entry.clone()));
         Ok(entry)
+    }
+
+    /// Stores a file under a hidden name in `dir`. Returns that, and what [`Store::write`] does.
+    pub(super) fn upload(
+        &self,
+        dir: &LakePath,
+        how: &Sending,
+        payload: &Payload,
+        with_md5: bool,
+    ) -> Result<(LakePath, Remote, Option<String>)> {
+        let temporary = self.temporaries.note(dir, how.id)?;
+        let write = || self.store.write(self.permit, &temporary, payload, with_md5);
+        let (uploaded, md5) = self.audited("upload", &temporary, Some(how.path), write).inspect_err(|error| {
+            if error.kind != ErrorKind::Unavailable {
+                self.discard(&temporary);
+            }
+        })?;
+        Ok((temporary, uploaded, md5))
     }
 
     /// A file goes only if it is still `seen`.
@@ -117,14 +125,12 @@ impl Sender {
         self.audit.lock().write_all(format!("{entry}\n").as_bytes())
     }
 
-    /// Where a file is uploaded. It is the same after a crash, so that the next try takes over what this one left.
-    pub fn temporary(&self, dir: &LakePath, file_id: u64) -> LakePath {
-        dir.child(&format!("{UPLOAD_PREFIX}{}-{file_id}", self.signature))
-    }
-
-    /// A failure leaves only a hidden file behind.
-    pub fn discard(&self, temporary: &LakePath) {
-        let _ = self.store.delete(self.permit, temporary, None, false);
+    /// While the store cannot be reached, it stays for the next daemon to remove.
+    pub(super) fn discard(&self, temporary: &LakePath) {
+        let failure = self.store.delete(self.permit, temporary, None, false).err().map(|error| error.kind);
+        if !matches!(failure, Some(ErrorKind::Unavailable | ErrorKind::Offline | ErrorKind::SignIn)) {
+            self.temporaries.forget(temporary);
+        }
     }
 
     /// The entry is written first, so that a crash cannot hide a change.
@@ -146,122 +152,4 @@ impl Sender {
             error.context(format_args!("cannot {action} {}", to.unwrap_or(path)))
         })
     }
-}
-
-impl Mirror {
-    /// A reader sees all of the file or none of it: it goes in one request, or under a temporary name that is renamed.
-    pub(crate) fn send(
-        &self,
-        sender: &Sender,
-        path: &LakePath,
-        file: &FileRef,
-        expect: &Expect,
-        on_conflict: OnConflict,
-        author: Author,
-    ) -> Result<Stored> {
-        let dir = path.parent().ok_or_else(|| error::exists(path))?;
-        let temporary = sender.temporary(&dir, file.id().unwrap_or_else(next_id));
-        let read = |offset, length| self.read_exactly(file, offset, length);
-        let upload = Upload { size: file.attributes().size, read: &read };
-        let stored_as = |entry| {
-            let version = Version { dir: dir.clone(), entry };
-            if author != Author::Copy {
-                sender.cache.seed(&version, read);
-            }
-            version
-        };
-
-        // A log keeps to the rename, whose condition Microsoft documents for OneLake.
-        let is_final = (author == Author::Mount || delta_log::is_data_file(path.name())) && path.delta_log().is_none();
-        let mut reply_was_lost = false;
-        if is_final && *expect == Expect::Absent && sender.store.can_put(path, upload.size) {
-            match sender.put_new(path, &upload) {
-                Ok(entry) => return Ok(Stored::InPlace(stored_as(entry))),
-                // The longer way retries, and finds out what is wrong.
-                Err(error) => reply_was_lost = error.kind == ErrorKind::Unavailable,
-            }
-        }
-
-        let discard = || sender.discard(&temporary);
-        let uploaded =
-            sender.audited("upload", &temporary, Some(path), || sender.store.write(sender.permit, &temporary, &upload));
-        let uploaded = uploaded.inspect_err(|error| {
-            if error.kind != ErrorKind::Unavailable {
-                discard();
-            }
-        })?;
-        let place = |path: &LakePath, expect| {
-            let entry = sender.rename(&temporary, &uploaded, path, expect)?;
-            Ok(stored_as(self.own_version(file, &uploaded, Version { dir: dir.clone(), entry })))
-        };
-
-        let outcome = place(path, expect).map(Stored::InPlace).or_else(|error: Error| {
-            let is_conflict = matches!(error.kind, ErrorKind::Exists | ErrorKind::Conflict | ErrorKind::NotFound);
-            let keeps_both = on_conflict == OnConflict::KeepBoth && path.delta_log().is_none();
-            if !is_conflict || !(keeps_both || reply_was_lost) {
-                return Err(error);
-            }
-            // An earlier try may have got through, just before a crash or with its reply lost.
-            let theirs = self.listings.confirm(path)?.value.map(|entry| Version { dir: dir.clone(), entry });
-            if let Some(theirs) = theirs
-                && self.same_bytes(file, &theirs)?
-            {
-                discard();
-                return Ok(Stored::InPlace(theirs));
-            }
-            if !keeps_both {
-                return Err(error);
-            }
-            let aside = dir.child(&conflict_name(path.name()));
-            let version = place(&aside, &Expect::Absent)?;
-            [path, &aside].into_iter().for_each(|path| self.announce(path));
-            let conflict = format!("{path} was changed on OneLake meanwhile; that version stays, and yours is {aside}");
-            Ok(Stored::Aside(version, ErrorKind::Conflict.because(conflict)))
-        });
-        outcome.inspect_err(|_| discard())
-    }
-
-    /// A new ETag was learned a moment after the rename, so it could be that of another writer's file of the same size.
-    /// That is a real risk for a small file such as a watermark, and none in a table, whose files are written once.
-    fn own_version(&self, file: &FileRef, uploaded: &Remote, found: Version) -> Arc<Remote> {
-        let path = found.path();
-        let is_written_once = path.delta_log().is_some() || path.is_in_tables();
-        let is_in_doubt = !found.entry.is(uploaded) && uploaded.size <= BLOCK && !is_written_once;
-        if !is_in_doubt || self.same_bytes(file, &found).unwrap_or(false) {
-            return found.entry;
-        }
-        self.listings.forget(&path);
-        self.announce(&path);
-        Arc::new(uploaded.renamed(&path))
-    }
-
-    /// Sends a file to a name that must be free.
-    pub(super) fn send_new(&self, sender: &Sender, path: &LakePath, file: &FileRef) -> Result<()> {
-        if self.look_real(path)?.value.is_some() {
-            return Err(error::exists(path));
-        }
-        self.send(sender, path, file, &Expect::Absent, OnConflict::Fail, Author::Program).map(drop)
-    }
-
-    pub(crate) fn same_bytes(&self, ours: &FileRef, theirs: &Version) -> Result<bool> {
-        if theirs.entry.is_dir || theirs.entry.size != ours.attributes().size {
-            return Ok(false);
-        }
-        let compared = self.copy_bytes(ours, theirs.entry.size, |offset, bytes| {
-            let is_equal = self.cache.read(theirs, offset, bytes.len())? == bytes;
-            if is_equal { Ok(()) } else { Err(ErrorKind::Conflict.because("")) }
-        });
-        match compared {
-            Err(error) if error.kind == ErrorKind::Conflict => Ok(false),
-            other => other.map(|()| true),
-        }
-    }
-}
-
-/// `report.csv` becomes `report.conflict-<time>.csv`.
-fn conflict_name(name: &str) -> String {
-    let (stem, extension) =
-        name.split_at(name.rfind('.').filter(|&dot| dot > 0 && name.len() - dot < 16).unwrap_or(name.len()));
-    let stem: String = stem.chars().take(MAX_STEM_CHARS).collect();
-    format!("{stem}.conflict-{}{extension}", chrono::Utc::now().format("%Y%m%dT%H%M%S%3fZ"))
 }

@@ -1,8 +1,10 @@
 //! Renaming and removing in `writethrough`. Both first wait for earlier uploads, so OneLake sees changes in order.
 
+use std::sync::Arc;
+
 use super::{Removal, Sender, check_removal, check_replacement};
-use crate::store::{Expect, Version};
-use crate::{ErrorKind, LakePath, Mirror, Node, Renamed, Result, error};
+use crate::store::{Expect, Remote, Version};
+use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Renamed, Result, error};
 
 impl Mirror {
     pub(super) fn rename_through(
@@ -30,12 +32,18 @@ impl Mirror {
             sender.delete(to, &empty, false)?;
         }
 
-        let moved = match sender.rename(from, &source, to, &Expect::of(target.as_deref())) {
+        // A file that is still open will be sent again, and may then replace only itself.
+        let open = self.journal.file(from).map(FileRef::of);
+        let is_ours = |entry: &Arc<Remote>, _| {
+            let found = Version { dir: to_dir.clone(), entry: entry.clone() };
+            open.as_ref().is_none_or(|open| self.same_bytes(&self.payload(open), &found).unwrap_or(false))
+        };
+        let moved = match sender.rename(from, &source, to, &Expect::of(target.as_deref()), Some(&is_ours)) {
             Err(error) if replace && matches!(error.kind, ErrorKind::Exists | ErrorKind::Conflict) => {
                 [from, to].into_iter().for_each(|path| self.announce(path));
                 return Err(unseen_change(error));
             }
-            other => other?,
+            other => other?.unwrap_or_else(|| source.renamed(to).into()),
         };
         if source.is_dir {
             self.catalog.forget_shortcuts();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::sender::{Author, OnConflict, Stored};
+use super::send::{Afterwards, OnConflict, Sending, Stored};
 use super::{Sender, is_same};
 use crate::file::{Content, File};
 use crate::overlay::Slot;
@@ -165,8 +165,8 @@ impl Mirror {
                 "{} upload(s) of an earlier writethrough run are kept, and go out with the next one",
                 pending.len()
             ));
+            return Ok(());
         }
-        let Some(sender) = &self.sender else { return Ok(()) };
         for path in pending {
             let Some(file) = self.journal.file(&path) else { continue };
             let is_sealed = file.state.lock().sealed;
@@ -174,8 +174,6 @@ impl Mirror {
                 self.enqueue(path);
             } else {
                 self.notice(format!("{path} was still being written when lsm-mount stopped, so it was not sent"));
-                // An `fsync` may have been uploading it.
-                path.parent().inspect(|dir| sender.discard(&sender.temporary(dir, file.id)));
                 self.abandon(&path);
             }
         }
@@ -281,14 +279,17 @@ impl Mirror {
         }
         let stored = match slot.base.clone().filter(|_| was_sent) {
             Some(entry) => Stored::InPlace(Version { dir, entry }),
-            None => self.send(
-                sender,
-                path,
-                &FileRef::of(file.clone()),
-                &Expect::of(slot.base.as_deref()),
-                OnConflict::KeepBoth,
-                Author::Mount,
-            )?,
+            None => {
+                let how = Sending {
+                    path,
+                    id: file.id,
+                    expect: &Expect::of(slot.base.as_deref()),
+                    on_conflict: OnConflict::KeepBoth,
+                    appendable: false,
+                    afterwards: Afterwards::Bytes,
+                };
+                self.send(sender, &self.payload(&FileRef::of(file.clone())), &how)?
+            }
         };
         let (version, stays) = match stored {
             Stored::InPlace(version) => (version, file.writers.lock().open > 0),

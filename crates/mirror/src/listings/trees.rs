@@ -50,7 +50,7 @@ impl Listings {
         if self.is_fresh(dir) || self.ttl_of(dir).is_zero() || self.offline {
             return None;
         }
-        if !dir.parts().2.starts_with("Tables") && self.warm_tree(dir).is_some() {
+        if dir.first_folder() != "Tables" && self.warm_tree(dir).is_some() {
             return None;
         }
         Some(self.ask(dir, &folder, Reach::FirstPage(GUESSED_ENTRIES)).ok()??.value)

@@ -39,6 +39,9 @@ pub(crate) struct Dir {
     pub beneath: Beneath,
     pub stamps: Stamps,
     pub pin: Option<Pin>,
+    /// It was made where the store had nothing, and may yet show a folder that appears there.
+    #[serde(default)]
+    pub is_new: bool,
     /// It exists only to lead to slots below it, and is not stored.
     #[serde(skip)]
     pub implied: bool,
@@ -145,6 +148,14 @@ impl Tree {
                 Some(_) => Err(ErrorKind::NotADirectory.because(format!("{name} in {dir} is not a folder"))),
             }
         })
+    }
+
+    /// The folder on the way to `path`, or at it, below which the store stops showing, if it [is new](Dir::is_new).
+    pub fn first_new_folder(&self, path: &LakePath) -> Option<LakePath> {
+        let mut slots =
+            path.steps().map_while(|(parent, name)| Some((parent, name, self.by_dir.get(parent)?.get(name)?)));
+        let (parent, name, slot) = slots.find(|(.., slot)| !slot.is_transparent())?;
+        slot.dir()?.is_new.then(|| LakePath::from_stored(parent).child(name))
     }
 
     /// Whether the overlay leaves `path` to the store.

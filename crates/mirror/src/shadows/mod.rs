@@ -141,7 +141,7 @@ impl Mirror {
             }
             _ => Ok(()),
         };
-        tasks::parallel_map(&paths, tasks::MAX_REQUESTS / 2, copy).into_iter().collect()
+        tasks::try_map(&paths, tasks::MAX_REQUESTS / 2, copy).map(drop)
     }
 
     /// The error for a file that a pinned table needs and OneLake has lost, if `path` is in such a table.

@@ -120,7 +120,7 @@ impl Mirror {
             }
             Ok(shadow)
         };
-        tasks::parallel_map(&found, if check_upstream { tasks::MAX_REQUESTS } else { 1 }, report).into_iter().collect()
+        tasks::try_map(&found, if check_upstream { tasks::MAX_REQUESTS } else { 1 }, report)
     }
 
     /// What the sandbox has changed outside tables.

@@ -8,10 +8,12 @@ use std::time::SystemTime;
 
 use uuid::Uuid;
 
-use super::{Discovery, Expect, Found, LakehouseItem, Reach, Remote, Shortcut, Store, Upload, stale};
+use super::{Discovery, Expect, Found, LakehouseItem, Reach, Remote, Shortcut, Store, stale};
+use crate::error::on_disk;
+use crate::payload::Payload;
 use crate::policy::WritePermit;
 use crate::report::{Definition, DefinitionPart, Item, Workspace};
-use crate::{Error, ErrorKind, LakePath, Optional, Result};
+use crate::{Error, ErrorKind, LakePath, Optional, Result, windows_names};
 
 const COPY_BYTES: u64 = 512 << 10;
 
@@ -89,7 +91,7 @@ impl Store for FolderStore {
             if reach.limit().is_some_and(|limit| entries.len() >= limit) {
                 return Ok(Found { entries, complete: false });
             }
-            for entry in fs::read_dir(place.join(&parent)).map_err(failed(dir))? {
+            for entry in fs::read_dir(place.join(&parent)).map_err(on_disk(dir))? {
                 let entry = entry?;
                 // A dangling link, or a name that is not text, could not be in OneLake.
                 let (Ok(metadata), Ok(name)) = (fs::metadata(entry.path()), entry.file_name().into_string()) else {
@@ -108,7 +110,7 @@ impl Store for FolderStore {
         if !can_hold(path) {
             return Ok(None);
         }
-        let metadata = self.place(path).and_then(|place| fs::metadata(place).map_err(failed(path)));
+        let metadata = self.place(path).and_then(|place| fs::metadata(place).map_err(on_disk(path)));
         match metadata {
             Err(error) if error.kind == ErrorKind::NotADirectory => Ok(None),
             other => other.map(|metadata| describe(path.name(), &metadata)).optional(),
@@ -116,7 +118,7 @@ impl Store for FolderStore {
     }
 
     fn read(&self, path: &LakePath, etag: &str, range: Range<u64>, sink: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let opened = self.place(path).and_then(|place| fs::File::open(place).map_err(failed(path)));
+        let opened = self.place(path).and_then(|place| fs::File::open(place).map_err(on_disk(path)));
         let mut file = opened.optional()?.ok_or_else(|| stale(path))?;
         file.seek(SeekFrom::Start(range.start))?;
         for position in range.clone().step_by(COPY_BYTES as usize) {
@@ -132,19 +134,17 @@ impl Store for FolderStore {
         Ok(())
     }
 
-    fn write(&self, _: WritePermit, path: &LakePath, upload: &Upload) -> Result<Remote> {
+    fn write(&self, _: WritePermit, path: &LakePath, payload: &Payload, _: bool) -> Result<(Remote, Option<String>)> {
         let place = self.place(path)?;
-        place.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed(path))?;
-        let mut file = fs::File::create(place).map_err(failed(path))?;
-        for position in (0..upload.size).step_by(COPY_BYTES as usize) {
-            file.write_all(&(upload.read)(position, COPY_BYTES.min(upload.size - position) as usize)?)?;
-        }
+        place.parent().map_or(Ok(()), fs::create_dir_all).map_err(on_disk(path))?;
+        let mut file = fs::File::create(place).map_err(on_disk(path))?;
+        payload.copy(|_, bytes| Ok(file.write_all(bytes)?))?;
         file.sync_all()?;
-        Ok(describe(path.name(), &file.metadata()?))
+        Ok((describe(path.name(), &file.metadata()?), None))
     }
 
     fn make_dir(&self, _: WritePermit, path: &LakePath) -> Result<()> {
-        fs::create_dir_all(self.place(path)?).map_err(failed(path))
+        fs::create_dir_all(self.place(path)?).map_err(on_disk(path))
     }
 
     fn rename(
@@ -154,7 +154,7 @@ impl Store for FolderStore {
         source: &Remote,
         to: &LakePath,
         expect: &Expect,
-    ) -> Result<Remote> {
+    ) -> Result<Option<Remote>> {
         let _alone = self.renaming.lock();
         if !source.is_dir && self.stat(from)?.is_some_and(|found| found.etag != source.etag) {
             return Err(changed(from));
@@ -172,8 +172,8 @@ impl Store for FolderStore {
             }
             _ => fs::rename(old, new),
         }
-        .map_err(failed(to))?;
-        Ok(source.renamed(to))
+        .map_err(on_disk(to))?;
+        Ok(Some(source.renamed(to)))
     }
 
     fn delete(&self, _: WritePermit, path: &LakePath, etag: Option<&str>, recursive: bool) -> Result<()> {
@@ -185,7 +185,7 @@ impl Store for FolderStore {
             (true, false) => fs::remove_dir(place),
             (true, true) => fs::remove_dir_all(place),
         }
-        .map_err(failed(path))
+        .map_err(on_disk(path))
     }
 }
 
@@ -223,11 +223,8 @@ impl Discovery for FolderStore {
     }
 }
 
-/// On Windows these would lead elsewhere, as a drive or a backslash does, or be dropped from the name.
 fn can_hold(path: &LakePath) -> bool {
-    let is_forbidden =
-        |name: &str| name.contains([':', '\\', '"', '*', '<', '>', '?', '|']) || name.ends_with(['.', ' ']);
-    !cfg!(windows) || !path.parts().2.split('/').any(is_forbidden)
+    windows_names::fits_on_disk(path.parts().2)
 }
 
 fn derived_id(text: &str) -> String {
@@ -254,18 +251,4 @@ fn describe(name: &str, metadata: &Metadata) -> Remote {
 
 fn changed(path: &LakePath) -> Error {
     ErrorKind::Conflict.because(format!("{path} was changed by someone else"))
-}
-
-fn failed(path: &LakePath) -> impl Fn(io::Error) -> Error {
-    move |error| {
-        let kind = match error.kind() {
-            io::ErrorKind::NotFound => ErrorKind::NotFound,
-            io::ErrorKind::AlreadyExists => ErrorKind::Exists,
-            io::ErrorKind::NotADirectory => ErrorKind::NotADirectory,
-            io::ErrorKind::DirectoryNotEmpty => ErrorKind::NotEmpty,
-            io::ErrorKind::PermissionDenied => ErrorKind::Forbidden,
-            _ => return Error::from(error).context(path),
-        };
-        kind.because(format!("{path}: {error}"))
-    }
 }

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 pub(crate) use folder::FolderStore;
 use serde::{Deserialize, Serialize};
 
+use crate::payload::Payload;
 use crate::policy::WritePermit;
 use crate::report::{Definition, Item, Workspace};
 use crate::{Error, ErrorKind, LakePath, Result};
@@ -101,23 +102,29 @@ impl Expect {
     }
 }
 
-pub(crate) struct Upload<'a> {
-    pub size: u64,
-    /// Gives exactly the bytes asked for, by offset and length.
-    pub read: &'a (dyn Fn(u64, usize) -> Result<Vec<u8>> + Sync),
-}
-
 pub(crate) trait Store: Send + Sync {
     /// Fails with `NotFound` if `dir` is absent, and `NotADirectory` if it is a file.
     fn list(&self, dir: &LakePath, reach: Reach) -> Result<Found>;
 
     fn stat(&self, path: &LakePath) -> Result<Option<Remote>>;
 
+    /// Also gives the MD5 that was stored with a file, if one was.
+    fn stat_with_md5(&self, path: &LakePath) -> Result<Option<(Remote, Option<String>)>> {
+        Ok(self.stat(path)?.map(|found| (found, None)))
+    }
+
     /// Gives `sink` all of `range` in order, and only bytes of the version `etag`. Fails with `Stale` once that is gone.
     fn read(&self, path: &LakePath, etag: &str, range: Range<u64>, sink: &mut dyn FnMut(&[u8])) -> Result<()>;
 
     /// Writes a file and its missing parents. It is neither atomic nor conditional, so `path` must be a private name.
-    fn write(&self, permit: WritePermit, path: &LakePath, upload: &Upload) -> Result<Remote>;
+    /// `with_md5`, a store whose rename changes the ETag keeps the MD5 with the file, and returns it.
+    fn write(
+        &self,
+        permit: WritePermit,
+        path: &LakePath,
+        payload: &Payload,
+        with_md5: bool,
+    ) -> Result<(Remote, Option<String>)>;
 
     /// Whether [`put_new`](Self::put_new) is worth trying.
     fn can_put(&self, _path: &LakePath, _size: u64) -> bool {
@@ -125,7 +132,7 @@ pub(crate) trait Store: Send + Sync {
     }
 
     /// Stores a file at a free name in one atomic request, which is never repeated. Hadoop cannot append to it later.
-    fn put_new(&self, _: WritePermit, path: &LakePath, _upload: &Upload) -> Result<Remote> {
+    fn put_new(&self, _: WritePermit, path: &LakePath, _: &Payload) -> Result<Remote> {
         Err(ErrorKind::Invalid.because(format!("{path} cannot be stored in one request")))
     }
 
@@ -133,7 +140,7 @@ pub(crate) trait Store: Send + Sync {
     fn make_dir(&self, permit: WritePermit, path: &LakePath) -> Result<()>;
 
     /// Atomic. Fails with `Exists` or `Conflict` unless `from` is still `source` and `to` is as expected.
-    /// Returns what `source` has become.
+    /// Returns what `source` has become, or `None` for a file whose ETag has changed.
     fn rename(
         &self,
         permit: WritePermit,
@@ -141,7 +148,7 @@ pub(crate) trait Store: Send + Sync {
         source: &Remote,
         to: &LakePath,
         expect: &Expect,
-    ) -> Result<Remote>;
+    ) -> Result<Option<Remote>>;
 
     /// A path that is already gone is no failure.
     fn delete(&self, permit: WritePermit, path: &LakePath, etag: Option<&str>, recursive: bool) -> Result<()>;

@@ -43,10 +43,7 @@ pub(super) fn answer(
             let (from, to) = (files.tree(&from)?, files.tree(&to)?);
             reply(daemon.changing(&[&from, &to], || mirror.rename(&from, &to, overwrite).map(drop))?)
         }
-        Request::Copy { from, to, overwrite } => {
-            let (from, to) = (files.tree(&from)?, files.tree(&to)?);
-            reply(daemon.changing(&[&to], || mirror.copy(&from, &to, overwrite))?)
-        }
+        Request::Copy { from, to, overwrite, fast } => reply(files.copy(from, to, overwrite, fast)?),
         Request::Delete { path, recursive } => {
             let (path, removal) =
                 (files.tree(&path)?, if recursive { Removal::Anything } else { Removal::FileOrEmptyDir });

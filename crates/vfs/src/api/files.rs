@@ -1,13 +1,15 @@
 //! The local API's calls on files, and the handles of one connection.
 
 use std::collections::HashMap;
+use std::io::ErrorKind::WouldBlock;
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use lsm_mirror::compute::Customer;
-use lsm_mirror::{Draft, ErrorKind, FileRef, IfExists, LakePath, Location, Mirror, Node, Result};
+use lsm_mirror::{Copying, Draft, ErrorKind, FileRef, IfExists, LakePath, Location, Mirror, Node, Place, Result};
 
-use super::protocol::{CreateMode, Entry, EntryKind, MAX_TRANSFER, Opened};
+use super::protocol::{CreateMode, End, Entry, EntryKind, MAX_TRANSFER, Opened};
 use crate::daemon::Daemon;
 use crate::intake::Depth;
 use crate::presenter::Wanted;
@@ -22,6 +24,7 @@ enum Handle {
 pub(super) struct Files<'a> {
     daemon: &'a Daemon,
     mirror: &'a Mirror,
+    socket: &'a TcpStream,
     peek: bool,
     handles: HashMap<u64, Handle>,
     last_handle: u64,
@@ -30,10 +33,11 @@ pub(super) struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub fn new(daemon: &'a Daemon, peek: bool) -> Self {
+    pub fn new(daemon: &'a Daemon, socket: &'a TcpStream, peek: bool) -> Self {
         Self {
             daemon,
             mirror: &daemon.mirror,
+            socket,
             peek,
             handles: HashMap::new(),
             last_handle: 0,
@@ -133,6 +137,23 @@ impl<'a> Files<'a> {
             Some(Handle::Failed(error)) => Err(error),
             None => Err(not_open("anything")),
         }
+    }
+
+    /// Stops if the caller hangs up, as one that is interrupted does.
+    pub fn copy(&self, from: End, to: End, replace: bool, fast: bool) -> Result<()> {
+        let place = |end| match end {
+            End::Lake(text) => self.tree(&text).map(Place::Lake),
+            End::Disk { disk } if disk.is_absolute() => Ok(Place::Disk(disk)),
+            End::Disk { disk } => Err(ErrorKind::Invalid.because(format!("{} is not absolute", disk.display()))),
+        };
+        let (from, to, socket) = (place(from)?, place(to)?, self.socket);
+        let changed = if let Place::Lake(path) = &to { vec![path] } else { Vec::new() };
+        let is_wanted = || socket.peek(&mut [0]).map_or_else(|error| error.kind() == WouldBlock, |count| count > 0);
+        socket.set_nonblocking(true)?;
+        let how = Copying { replace, fast, is_wanted: &is_wanted };
+        let outcome = self.daemon.changing(&changed, || self.mirror.copy(&from, &to, &how));
+        socket.set_nonblocking(false)?;
+        outcome
     }
 
     pub fn abort(&mut self, handle: u64) {

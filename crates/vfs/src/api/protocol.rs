@@ -30,6 +30,14 @@ pub struct ClusterContact {
     pub certificate: String,
 }
 
+/// One end of a copy.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum End {
+    Lake(String),
+    Disk { disk: PathBuf },
+}
+
 /// Each request's comment names its result; types without a path are in [`lsm_mirror::report`].
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "method", content = "params", rename_all = "snake_case")]
@@ -82,8 +90,10 @@ pub enum Request {
         overwrite: bool,
     },
     Copy {
-        from: String,
-        to: String,
+        from: End,
+        to: End,
+        #[serde(default)]
+        fast: bool,
         #[serde(default)]
         overwrite: bool,
     },

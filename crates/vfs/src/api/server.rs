@@ -68,7 +68,7 @@ pub(super) fn serve(
     let mut stream = BufReader::new(stream);
     let Some(hello) = frame::read(&mut stream, HELLO_BYTES)? else { return Ok(()) };
     let mut files = match serde_json::from_value(hello.json) {
-        Ok(Request::Hello { secret: given, peek }) if is_equal(&given, secret) => Files::new(daemon, peek),
+        Ok(Request::Hello { secret: given, peek }) if is_equal(&given, secret) => Files::new(daemon, socket, peek),
         _ => {
             return send(
                 stream.get_mut(),

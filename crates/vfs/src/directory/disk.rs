@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use lsm_mirror::windows_names::fits_on_disk;
 use lsm_mirror::{ErrorKind, Result};
 
 use crate::intake::ledger::Real;
@@ -25,7 +26,7 @@ impl PlainDisk {
 
     /// Fails if this system would take `key` for another file.
     pub fn check_name(&self, key: &str) -> Result<()> {
-        let why = if is_forbidden(key) {
+        let why = if !fits_on_disk(key) {
             "Windows forbids that name"
         } else if ancestors(key).any(|part| is_in_other_case(&self.tree.join(part))) {
             "a name that differs only in letter case is laid out already"
@@ -41,7 +42,7 @@ impl Disk for PlainDisk {
         #[cfg(test)]
         self.looks.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let path = self.tree.join(key);
-        if is_forbidden(key) || (!key.is_empty() && is_in_other_case(&path)) {
+        if !fits_on_disk(key) || (!key.is_empty() && is_in_other_case(&path)) {
             return Ok(Real::Nothing);
         }
         Real::at(&path)
@@ -86,10 +87,6 @@ impl Disk for PlainDisk {
     fn remove_file(&self, key: &str) -> Result<()> {
         Ok(fs::remove_file(self.tree.join(key))?)
     }
-}
-
-fn is_forbidden(key: &str) -> bool {
-    cfg!(windows) && key.split('/').any(crate::windows_names::is_forbidden)
 }
 
 /// Whether `path` leads to something whose own name is spelled in another case.

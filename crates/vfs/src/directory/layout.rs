@@ -8,7 +8,9 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
-use lsm_mirror::{DELTA_LOG, Error, ErrorKind, FileRef, LakePath, Node, Optional, Result, parallel_map, sync_dir};
+use lsm_mirror::{
+    DELTA_LOG, Error, ErrorKind, FileRef, LakePath, Node, Optional, Result, parallel_map, sync_dir, try_map,
+};
 
 use super::Directory;
 use crate::intake::ledger::{Laid, Real, Row};
@@ -49,7 +51,7 @@ impl Directory {
                 if !logs.is_empty() {
                     // A table's files are listed again after its log, so that none which a commit names is missed.
                     let pin = |log: &&String| self.mirror.touch(&path.join_all(&log[key.len()..])?);
-                    parallel_map(&logs, PARALLEL_COPIES, pin).into_iter().collect::<Result<()>>()?;
+                    try_map(&logs, PARALLEL_COPIES, pin)?;
                     goals.clear();
                     self.add_tree(&mut goals, key, path)?;
                 }
@@ -221,7 +223,7 @@ impl Directory {
     fn stage(&self, key: &str, file: &FileRef) -> Result<Staged> {
         let mut staged = Staged { path: self.staging.join(uuid::Uuid::new_v4().to_string()), is_adopted: false };
         let (mut copy, attributes) = (File::create_new(&staged.path)?, file.attributes());
-        self.mirror.copy_bytes(file, attributes.size, |_, bytes| Ok(copy.write_all(bytes)?))?;
+        self.mirror.copy_bytes(file, |bytes| Ok(copy.write_all(bytes)?))?;
         copy.set_modified(attributes.modified)?;
         // Not in place of another file, which a power loss could bring back as if it were an edit.
         staged.is_adopted = self.intake.ledger.get(key).is_none() && self.unsynced.adopt(key, &copy)?;

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use lsm_mirror::{Result, parallel_map, sandbox};
+use lsm_mirror::{Result, sandbox, try_map};
 use parking_lot::Mutex;
 
 use crate::intake::ledger::{Ledger, Real};
@@ -64,7 +64,7 @@ impl Unsynced {
             Some(Ok(file)) => file.sync_all(),
             _ => Ok(()),
         };
-        parallel_map(&paths, PARALLEL_SYNCS, sync).into_iter().collect::<std::io::Result<()>>()?;
+        try_map(&paths, PARALLEL_SYNCS, |path| Ok(sync(path)?))?;
         ledger.sync()?;
         fs::remove_file(&self.sign)?;
         *keys = None;

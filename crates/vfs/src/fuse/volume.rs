@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::attributes::{file_attr, kind_of};
 use super::forgetter::Forgetter;
-use super::inodes::{Body, Found, Inodes, lake_path};
+use super::inodes::{Body, Found, Inodes, Stale, lake_path};
 
 /// A file changes only through its inode, so the kernel always knows when its attributes do.
 const FILE_ATTRIBUTE_TTL: Duration = Duration::from_secs(86_400);
@@ -203,8 +203,11 @@ impl Volume {
         let (old_name, new_name) = (text(from.1)?, text(to.1)?);
         self.keep_readable(to.0, &new_name)?;
         let renamed = self.mirror.rename(&old_path, &new_path, replace)?;
+        let has_new_version = renamed.is_some();
         let moved = self.inodes.lock().rename((from.0, &old_name), (to.0, &new_name), &new_path, renamed);
         moved.map(|ino| self.catch_up(ino));
+        // The version was learned a moment after the rename, so the kernel's pages could be of an older one.
+        self.forgetter.now(moved.filter(|_| has_new_version).map(Stale::Inode).into_iter().collect());
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! From real files to the mirror.
 
 use lsm_config::WriteMode;
-use lsm_mirror::{Error, ErrorKind, LakePath, Optional, Removal, Result, parallel_map};
+use lsm_mirror::{Error, ErrorKind, LakePath, Optional, Removal, Result, parallel_map, try_map};
 
 use super::ledger::{Laid, Real, Row, Stamp};
 use super::survey::Edit;
@@ -145,7 +145,7 @@ impl Intake {
                     if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotEmpty) { Ok(()) } else { Err(error) }
                 })
             };
-            parallel_map(&files, PARALLEL_FILES, remove).into_iter().collect::<Result<()>>()?;
+            try_map(&files, PARALLEL_FILES, remove)?;
             dirs.iter().rev().try_for_each(remove)?;
         }
         Ok(gone.into_iter().map(|(key, _)| (key, None)).collect())

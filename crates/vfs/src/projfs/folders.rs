@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
+use lsm_mirror::windows_names::{self as names, decode};
 use lsm_mirror::{Error, ErrorKind, Location, Node, Optional, Result};
 
 use super::provider::Provider;
 use super::remembered::Listing;
 use super::volume::{Entry, position};
 use crate::intake::{Disk, join};
-use crate::windows_names::{self as names, decode};
 
 /// A junction on disk, so that each file has one placeholder.
 const DEFAULT: &str = "default";

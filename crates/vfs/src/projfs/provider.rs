@@ -8,6 +8,7 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use lsm_config::WriteMode;
+use lsm_mirror::windows_names::decode;
 use lsm_mirror::{ErrorKind, FileRef, Location, Mirror, Node, Result};
 use parking_lot::{Mutex, RwLock};
 
@@ -19,7 +20,6 @@ use super::volume::{Form, Version, Volume};
 use crate::intake::ledger::{Laid, Ledger, Real, Row};
 use crate::intake::watch::Job;
 use crate::intake::{Disk, Noticed, join, log, outside};
-use crate::windows_names::decode;
 
 /// A multiple of any disk's sector, as ProjFS asks, and small enough for a cancellation to act soon.
 pub(super) const CHUNK: usize = 1 << 20;

@@ -1,5 +1,6 @@
 //! Taking off the disk what no longer agrees with the mirror, since ProjFS never asks twice.
 
+use lsm_mirror::windows_names::{marked, plain};
 use lsm_mirror::{Error, LakePath, Location, Node, Result};
 
 use super::Projection;
@@ -7,7 +8,6 @@ use super::folders::{is_absence, split};
 use super::volume::Form;
 use crate::intake::ledger::{Laid, Real};
 use crate::intake::{Depth, Disk, Refusals, ancestors, join, log};
-use crate::windows_names::{marked, plain};
 
 /// `<lakehouse>/Files` and what is above it stay, since links lead there.
 const KEPT_LEVELS: usize = 2;

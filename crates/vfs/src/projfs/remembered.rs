@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use lsm_mirror::windows_names::decode;
+
 use super::folders::split;
 use super::volume::Entry;
-use crate::windows_names::decode;
 
 /// Enough for the folders that programs are walking at one time.
 const MAX_FOLDERS: usize = 256;

@@ -194,7 +194,7 @@ impl Simulated {
     }
 
     fn set(&self, key: &str, item: Item) {
-        assert!(!crate::windows_names::is_forbidden(&item.name), "{key}");
+        assert!(!lsm_mirror::windows_names::is_forbidden(&item.name), "{key}");
         self.items.lock().insert(key.to_uppercase(), item);
     }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 use std::time::SystemTime;
 
+use lsm_mirror::windows_names::is_forbidden;
 use lsm_mirror::{Error, ErrorKind, Node, Result};
 use parking_lot::RwLock;
 use windows_sys::Win32::Foundation::{
@@ -24,7 +25,6 @@ use crate::intake::ledger::Real;
 use crate::projfs::folders::split;
 use crate::projfs::volume::{Form, Version, Volume};
 use crate::windows::{self, UNIX_EPOCH_TICKS, is_code, wide};
-use crate::windows_names::is_forbidden;
 
 pub(super) struct Ntfs {
     pub library: &'static Library,

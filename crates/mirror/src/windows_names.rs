@@ -9,33 +9,38 @@ const LITERAL: char = '\u{F000}';
 const MARK: &str = "~case-";
 const MARK_DIGITS: usize = 8;
 
-pub(crate) fn is_forbidden(name: &str) -> bool {
+/// Whether a relative path means the same on this system's disk.
+pub fn fits_on_disk(relative: &str) -> bool {
+    !relative.split('/').any(|name| name == ".." || (cfg!(windows) && is_forbidden(name)))
+}
+
+pub fn is_forbidden(name: &str) -> bool {
     name.char_indices().any(|(at, letter)| must_shift(name, at, letter))
 }
 
 /// The spelling of a name that no other in its folder equals but for case.
-pub(crate) fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     let escaped = escape(name);
     // One that looks marked is marked again, so that taking a mark off is always right.
     if is_marked(&escaped) { mark(&escaped) } else { escaped }
 }
 
 /// The spelling of a name that another equals but for case.
-pub(crate) fn marked(name: &str) -> String {
+pub fn marked(name: &str) -> String {
     mark(&escape(name))
 }
 
-pub(crate) fn is_marked(spelling: &str) -> bool {
+pub fn is_marked(spelling: &str) -> bool {
     unmark(spelling).is_some()
 }
 
 /// How the marked spellings of `name` begin.
-pub(crate) fn marked_start(name: &str) -> String {
+pub fn marked_start(name: &str) -> String {
     [split_extension(&escape(name)).0, MARK].concat()
 }
 
 /// `None` if no name is spelled so.
-pub(crate) fn decode(spelling: &str) -> Option<String> {
+pub fn decode(spelling: &str) -> Option<String> {
     let escaped = unmark(spelling).unwrap_or_else(|| spelling.to_owned());
     let (mut name, mut letters) = (String::new(), escaped.chars());
     while let Some(letter) = letters.next() {
