@@ -10,7 +10,7 @@ use fuser::{
     OpenAccMode, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty,
     ReplyEntry, ReplyOpen, ReplyStatfs, ReplyWrite, Request, SecurityContext, SetAttr, TimeOrNow, WriteFlags,
 };
-use lsm_mirror::{ErrorKind, Removal, Result, Update};
+use lsm_mirror::{Error, ErrorKind, Removal, Result, Update};
 
 use super::attributes::errno;
 use super::crew::Crew;
@@ -43,10 +43,20 @@ fn entered(reply: ReplyEntry, entry: &Entry) {
     reply.entry_with_ttls(&entry.attribute_ttl, &entry.name_ttl, &entry.attributes, Generation(0));
 }
 
+/// If the kernel's belief that the name is free was out of date, `ESTALE` makes it look again.
+fn not_created(error: &Error) -> Errno {
+    if error.kind == ErrorKind::Exists { Errno::ESTALE } else { errno("create", error) }
+}
+
 impl Calls {
     fn open_flags(&self, writes: bool) -> FopenFlags {
         let flush = if writes && self.volume.tracks_opens { FopenFlags::empty() } else { FopenFlags::FOPEN_NOFLUSH };
         FopenFlags::FOPEN_KEEP_CACHE | flush
+    }
+
+    /// After one `ENOSYS` the kernel opens and closes files by itself, so a cached file reads without any call.
+    fn does_without_open(&self) -> bool {
+        !self.volume.tracks_opens && self.offered.contains(InitFlags::FUSE_NO_OPEN_SUPPORT)
     }
 
     fn create_file(&self, parent: INodeNo, name: &OsStr, mode: Mode) -> Result<(Entry, u64)> {
@@ -128,7 +138,10 @@ impl Filesystem for Calls {
         let made = self.create_file(parent, name, mode);
         let closed =
             made.and_then(|(entry, handle)| self.volume.release(entry.attributes.ino.0, handle).map(|()| entry));
-        answer!("mknod", reply, closed, entry => entered(reply, &entry));
+        match closed {
+            Ok(entry) => entered(reply, &entry),
+            Err(error) => reply.error(not_created(&error)),
+        }
     }
 
     fn mkdir(
@@ -198,10 +211,9 @@ impl Filesystem for Calls {
         answer!("link", reply, made, (entry, ()) => entered(reply, &entry));
     }
 
-    /// After one `ENOSYS` the kernel opens files by itself, so a cached file reads without any call.
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let _shift = self.crew.begin();
-        if !self.volume.tracks_opens && self.offered.contains(InitFlags::FUSE_NO_OPEN_SUPPORT) {
+        if self.does_without_open() {
             return reply.error(Errno::ENOSYS);
         }
         let writes = flags.acc_mode() != OpenAccMode::O_RDONLY;
@@ -217,13 +229,17 @@ impl Filesystem for Calls {
         name: &OsStr,
         mode: Mode,
         _: Mode,
-        flags: OpenFlags,
+        _: OpenFlags,
         _: bool,
         _: Owner,
         _: &[SecurityContext<'_>],
         reply: ReplyCreate,
     ) {
         let _shift = self.crew.begin();
+        // The kernel then uses `mknod`, which no `release` follows.
+        if self.does_without_open() {
+            return reply.error(Errno::ENOSYS);
+        }
         match self.create_file(parent, name, mode) {
             Ok((Entry { attributes, attribute_ttl, name_ttl }, handle)) => {
                 reply.created_with_ttls(
@@ -235,9 +251,7 @@ impl Filesystem for Calls {
                     self.open_flags(true),
                 );
             }
-            // The kernel's belief that the name is free was out of date. This makes it look again.
-            Err(error) if error.kind == ErrorKind::Exists && flags.0 & libc::O_EXCL == 0 => reply.error(Errno::ESTALE),
-            Err(error) => reply.error(errno("create", &error)),
+            Err(error) => reply.error(not_created(&error)),
         }
     }
 
