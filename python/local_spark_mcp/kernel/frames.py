@@ -5,11 +5,13 @@ from __future__ import annotations
 import datetime
 import decimal
 import importlib
+import io
 import math
 import sys
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from .scope import Json
@@ -138,10 +140,11 @@ def ipc_stream(rows: Any, secrets: Secrets) -> bytes:
     import pyarrow as pa
 
     def encoded(rows: Any) -> bytes:
-        sink = pa.BufferOutputStream()
+        # Unlike Arrow's own buffer, this becomes `bytes` without a copy.
+        sink = io.BytesIO()
         with pa.ipc.new_stream(sink, rows.schema) as writer:
             writer.write(rows)
-        return bytes(sink.getvalue())
+        return sink.getvalue()
 
     def redacted(column: Any) -> Any:
         if not secrets.occur_in(encoded(pa.table([column], ["column"]))):
@@ -178,17 +181,20 @@ def spark_batches(frame: Any) -> Iterator[tuple[int, Any]]:
         served = context._jvm.PythonRDD.runJob(context._jsc.sc(), batches, [partition])
         return [pa.ipc.read_record_batch(pa.py_buffer(message), schema) for message in load(served, NoOpSerializer())]
 
-    count, cores, largest = batches.getNumPartitions(), context.defaultParallelism, 0
-    pool, started = ThreadPoolExecutor(cores), deque[Future[list[Any]]]()
+    # One more than the cores, since a partition also takes time to come here.
+    count, most, largest = batches.getNumPartitions(), context.defaultParallelism + 1, 0
+    pool, waiting, started = ThreadPoolExecutor(most), iter(range(count)), deque[Future[list[Any]]]()
+
+    def keep_started(width: int) -> None:
+        started.extend(pool.submit(fetch, each) for each in islice(waiting, max(0, width - len(started))))
+
     try:
+        # The first show how large they are.
+        keep_started(2)
         for partition in range(count):
-            # The first goes alone, to show how large they are.
-            width = min(cores, 1 + _BYTES_AHEAD // largest) if largest else 1
-            started.extend(
-                pool.submit(fetch, each) for each in range(count)[partition + len(started) : partition + width]
-            )
             found = started.popleft().result()
             largest = max(largest, 1, sum(batch.nbytes for batch in found))
+            keep_started(min(most, 1 + _BYTES_AHEAD // largest))
             yield from ((partition, batch) for batch in found)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
