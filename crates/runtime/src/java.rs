@@ -27,8 +27,10 @@ const SYSTEM_INSTALLS: &[&str] = &["/usr/lib/jvm", "/Library/Java/JavaVirtualMac
 const WINDOWS_VENDORS: &[&str] = &["Microsoft", "Eclipse Adoptium", "Java", "Amazon Corretto", "Zulu", "BellSoft"];
 const INSTALL_ADVICE: &str = if cfg!(windows) {
     "`winget install Microsoft.OpenJDK.17`"
+} else if cfg!(target_os = "macos") {
+    "`brew install --cask temurin@17`"
 } else {
-    "on Debian or Ubuntu, `sudo apt install openjdk-17-jre-headless`"
+    "on Debian or Ubuntu, `sudo apt install openjdk-17-jre-headless`; Debian 13 has only 21, which suits fabric-2.0"
 };
 
 struct Candidate {
