@@ -25,6 +25,24 @@ DUCKDB = """
 import duckdb
 offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 """
+# Azure's pipelines over a transport that only notes each request, so nothing leaves the process.
+AZURE_SDK = """
+import asyncio, types
+from azure.core.pipeline import AsyncPipeline, Pipeline
+from azure.core.rest import HttpRequest
+
+def passes(method, url):
+    sent = []
+    async def send(request):
+        sent.append(request)
+    plain, waiting = Pipeline(types.SimpleNamespace(send=sent.append)), AsyncPipeline(types.SimpleNamespace(send=send))
+    for run in (plain.run, lambda request: asyncio.run(waiting.run(request))):
+        try:
+            run(HttpRequest(method, url))
+        except OSError as error:
+            assert "runtime.write_mode" in str(error)
+    return {0: False, 2: True}[len(sent)]
+"""
 ROOTS = {"abfss": "ABFSS", "abfs": "ABFSS.replace('abfss', 'abfs')", "https": "HTTPS", "path": "'/lakehouse/default'"}
 
 LIBRARIES = {
@@ -153,9 +171,38 @@ assert type(adlfs.AzureBlobFileSystem(**account)) is type(fs)
 fs.pipe("{WORKSPACE}/Sales.Lakehouse/Files/fsspec/a.txt", b"kept")
 assert fsspec.open(HTTPS + "/Files/fsspec/a.txt").open().read() == b"kept"
 assert [name.rpartition("/")[2] for name in fs.glob(ABFSS + "/Files/fsspec/*.txt")] == ["a.txt"]
+fs.pipe(ABFSS + "/Files/fsspec/deep/b.txt", b"kept")
+fs.rm(ABFSS + "/Files/fsspec", recursive=True, maxdepth=1)
+assert [name.rpartition("/")[2] for name in fs.find(ABFSS + "/Files/fsspec")] == ["b.txt"]
 fs.rm(ABFSS + "/Files/fsspec", recursive=True)
 assert not fs.exists(ABFSS + "/Files/fsspec")
 """)
+
+
+def test_azures_own_clients_cannot_change_storage(plain):
+    plain.code(f"""{SETUP}{AZURE_SDK}
+blob = "https://made-up.blob.core.windows.net/c/a"
+assert not passes("PUT", HTTPS + "/Files/a") and not passes("DELETE", blob) and not passes("POST", blob + "?comp=batch")
+assert passes("GET", blob) and passes("POST", blob + "?comp=query") and passes("PUT", "https://example.invalid/a")
+""")
+
+
+def test_without_fuse_a_program_gets_the_files_that_it_names(unmounted):
+    for folder in ("grep ped/deep", "script", "large"):
+        (unmounted.site.sales / "Files/named" / folder).mkdir(parents=True)
+        (unmounted.site.sales / "Files/named" / folder / "a.txt").write_text("needle")
+    unmounted.site.lsm("refresh")
+    assert unmounted.code('!grep -rh needle "$LOCAL_SPARK_FILES_ROOT/named/grep ped"|cat') == "needle"
+    assert unmounted.code("%%sh\ncat $LOCAL_SPARK_FILES_ROOT/named/script/*.txt") == "needle"
+
+    unmounted.code("import os, subprocess; from local_spark_mcp.hooks import programs; programs.MOST_FILES = 0")
+    large = "subprocess.check_output(['ls', os.environ['LOCAL_SPARK_FILES_ROOT'] + '/named/large'])"
+    try:
+        assert "sync_files" in unmounted.error("run_code", code=large)
+        unmounted.call("sync_files", paths="named/large")
+        assert "a.txt" in unmounted.code(large)
+    finally:
+        unmounted.code("programs.MOST_FILES = 10_000")
 
 
 def test_pythons_file_calls(server):
@@ -179,6 +226,7 @@ def test_readonly_refuses_every_library(site):
 def test_in_writethrough_a_cell_ends_once_its_writes_are_stored(site):
     with site.start(write_mode="writethrough") as server:
         server.code(SETUP)
+        server.code(f"{AZURE_SDK}assert passes('PUT', HTTPS + '/Files/a')")
         site.emulator.configure(link={"latency_ms": 50})
         server.code("frame.to_csv(ABFSS + '/Files/by-url.csv'); frame.to_csv('/lakehouse/default/Files/by-path.csv')")
         assert (site.sales / "Files/by-url.csv").read_text() == (site.sales / "Files/by-path.csv").read_text() != ""

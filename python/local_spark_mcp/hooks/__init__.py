@@ -6,7 +6,7 @@ from typing import Any
 
 from local_spark_mcp.daemon import Daemon
 
-from . import lake, libraries, paths
+from . import lake, libraries, paths, programs
 from .lake import Lake
 
 
@@ -15,6 +15,8 @@ def install(daemon: Daemon, info: dict[str, Any]) -> Lake:
     libraries.install()
     if not lake.active.is_mounted:
         paths.install()
+    if lake.active.presenter == "directory":
+        programs.install()
     return lake.active
 
 

@@ -68,6 +68,11 @@ class LakeFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def rm(self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None) -> None:
         """A folder goes in one call: file by file, removing a shortcut would empty its target."""
+        if recursive and maxdepth is not None:
+            # What lies deeper stays, and so do the folders.
+            for each in filter(self.isfile, self.expand_path(path, recursive=True, maxdepth=maxdepth)):
+                self.rm_file(each)
+            return
         for each in reversed(self.expand_path(path)):
             self._call("delete", each, recursive=recursive)
 

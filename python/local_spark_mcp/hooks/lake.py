@@ -17,13 +17,14 @@ _HTTPS = re.compile(r"(?i)https?://[\w.-]*(\.(dfs|blob)|onelake)\.fabric\.micros
 # delta-rs, polars and adlfs take the account as an option, and DuckDB as the host.
 _WITHOUT_ACCOUNT = re.compile(r"(?i)(?:abfss?|az|azure|adl)://([^/]+)(.*)", re.DOTALL)
 _ACCOUNT_OPTIONS = ("account_name", "azure_storage_account_name")
-_GLOB = re.compile(r"/[^/]*[*?\[].*", re.DOTALL)
+GLOB = re.compile(r"/[^/]*[*?\[].*", re.DOTALL)
 
 
 class Lake:
     def __init__(self, daemon: Daemon, info: dict[str, Any]) -> None:
         self.daemon = daemon
         self.presenter: str = info["presenter"]
+        self.write_mode: str = info["write_mode"]
         self.mountpoint: str | None = info["mountpoint"]
         self.is_lazy = self.presenter in ("fuse", "projfs")
         self.is_mounted = False
@@ -64,7 +65,7 @@ class Lake:
         own = storage_url(path, options) or (None if self.is_mounted else self.on_mount(path))
         if own is None:
             return None
-        pattern = _GLOB.search(own, own.find("/", len("https://")))
+        pattern = GLOB.search(own, own.find("/", len("https://")))
         fixed = own[: pattern.start()] if pattern else own
         if write:
             # Object stores have no folders, so nobody makes one before writing to a URL.

@@ -10,7 +10,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from . import duck, lake
+from . import azure_sdk, duck, lake
 from .imports import when_imported
 from .wrapping import around, lake_filesystem, localize
 
@@ -30,6 +30,7 @@ _PYARROW_WRITERS = {"write_table": 1, "write_to_dataset": 1, "write_dataset": 1,
 def install() -> None:
     changes = {"fsspec": _fsspec, "pandas": _pandas, "deltalake": _deltalake, "polars": _polars, "duckdb": duck.hook}
     changes |= dict.fromkeys(_PYARROW_READERS, _pyarrow) | {"pyarrow.fs": _pyarrow_fs, "adlfs": _adlfs}
+    changes["azure.core.pipeline"] = azure_sdk.hook
     changes["deltalake.fs"] = lambda fs: localize(fs.DeltaStorageHandler, "__init__", 1)
     for name, change in changes.items():
         when_imported(name, change)

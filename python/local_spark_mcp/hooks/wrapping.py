@@ -11,19 +11,8 @@ from typing import Any
 from . import lake
 
 _PATH_KEYWORDS = (
-    *(
-        "base_dir",
-        "base_path",
-        "database",
-        "file",
-        "file_glob",
-        "file_globs",
-        "file_name",
-        "path",
-        "path_or_buffer",
-        "root_path",
-    ),
-    *("source", "table_or_uri", "table_uri", "target", "uri", "where", "workbook"),
+    *("base_dir", "base_path", "database", "file", "file_glob", "file_globs", "file_name", "path", "path_or_buffer"),
+    *("root_path", "source", "table_or_uri", "table_uri", "target", "uri", "where", "workbook"),
 )
 _CREDENTIALS = ("storage_options", "credential_provider")
 
@@ -72,7 +61,7 @@ def localize(owner: Any, name: str, position: int = 0, write: bool = False) -> N
     around(owner, name, call)
 
 
-def lake_filesystem(options: Any = None) -> Any:
+def lake_filesystem() -> Any:
     from .filesystem import LakeFileSystem
 
-    return LakeFileSystem(**options or {})
+    return LakeFileSystem()

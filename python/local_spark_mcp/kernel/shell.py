@@ -22,6 +22,7 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
 from local_spark_mcp import _native
+from local_spark_mcp.hooks import programs
 
 from . import display, errors, magics, notebooks, requirements, scope
 from .scope import Json
@@ -98,6 +99,9 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         running = scope.current()
         if running.parent is None:
             self.events.trigger("pre_run_cell", SimpleNamespace(raw_cell=source, transformed_cell=""))
+        if source.lstrip().startswith(("%%sh", "%%bash", "%%script")):
+            # The shell gets its script on stdin, and not as an argument.
+            programs.lay_out_for([source])
         source = _native.join_run_lines(source) or source
         # IPython drops leading blank lines, which would shift every line number.
         blank_lines = source[: len(source) - len(source.lstrip())].count("\n")
