@@ -1,6 +1,7 @@
 """The tools whose work is Spark's."""
 
 import json
+from pathlib import Path
 
 from tests.support.processes import wait_until
 from tests.support.sample import write_table
@@ -66,8 +67,14 @@ def test_jobs_lead_to_the_failed_tasks_exception(lab):
     detail = lab.call("spark_jobs", job=listed.data["jobs"][0]["id"])
     assert "row 7 is bad" in detail.data["stages"][0]["failure"] and "Physical Plan" in detail.text
     assert "no job 999999" in lab.error("spark_jobs", job=999999)
-    assert "row 7 is bad" in lab.call("driver_log", contains="IS BAD").text
+    wait_until(lambda: "row 7 is bad" in lab.call("driver_log", contains="IS BAD").text, "the log has it")
     assert "failed" in lab.site.lsm("jobs").stdout
+
+
+def test_a_secret_never_reaches_sparks_log(lab):
+    lab.code("token = notebookutils.credentials.getToken('storage'); sc._jvm.System.err.println(f'sent <{token}>')")
+    wait_until(lambda: lab.call("driver_log", contains="sent <").data["log"], "the log has it")
+    assert "sent <[REDACTED]>" in Path(lab.call("driver_log").data["path"]).read_text()
 
 
 def test_a_skewed_stage_is_pointed_out(lab):

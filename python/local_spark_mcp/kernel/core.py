@@ -74,6 +74,7 @@ class Kernel:
                 output.secrets.add(value)
 
         options = spark_options(settings, Path(self.sandbox["sandbox_dir"], SPARK_LOG))
+        options.redact = output.secrets.redact
         self.spark = SparkService(options, daemon, output.notify)
         self.contexts: dict[str, Context] = {}
         self.default = self.add_context(Context(DEFAULT_CONTEXT, self._mounted_default))

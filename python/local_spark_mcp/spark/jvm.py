@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ MAIN_CLASS = "org.apache.spark.api.python.PythonGatewayServer"
 FOREIGN_VARIABLES = ("SPARK_HOME", "SPARK_CONF_DIR", "SPARK_REMOTE", "HADOOP_CONF_DIR", "PYSPARK_DRIVER_PYTHON")
 # Spark's shutdown hooks take under a second unless a task ignores its cancellation.
 EXIT_SECONDS = 5
+# What a JVM printed before it ended is read at once, unless a process that it started holds the pipe open.
+LAST_WORDS_SECONDS = 0.5
 # A JVM that cannot start says why in its last few lines.
 SHOWN_LOG_LINES = 15
 
@@ -56,6 +59,8 @@ class Jvm:
         except BaseException:
             shutil.rmtree(self.scratch, ignore_errors=True)
             raise
+        self._logger = threading.Thread(target=self._keep_log, args=[options.redact], name="spark-log", daemon=True)
+        self._logger.start()
 
     def _spawn(self, options: SparkOptions) -> subprocess.Popen[bytes]:
         for name in FOREIGN_VARIABLES:
@@ -72,16 +77,27 @@ class Jvm:
         env["CLASSPATH"] = self.launch["class_path"]
         own_options = shlex.split(options.extra_configs.get("spark.driver.extraJavaOptions", ""))
         self.log_file.parent.mkdir(parents=True, exist_ok=True)
-        with self.log_file.open("ab") as log:
-            return subprocess.Popen(
-                [*self.launch["command"], *own_options, MAIN_CLASS],
-                env=env,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                # Ctrl-C in a terminal goes to the whole process group, and is meant for the cell.
-                preexec_fn=None if sys.platform == "win32" else lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
-            )
+        self.log_file.touch()
+        return subprocess.Popen(
+            [*self.launch["command"], *own_options, MAIN_CLASS],
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            # Ctrl-C in a terminal goes to the whole process group, and is meant for the cell.
+            preexec_fn=None if sys.platform == "win32" else lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
+        )
+
+    def _keep_log(self, redact: Callable[[str], str]) -> None:
+        """A failed task's exception, and what a UDF prints, may hold a secret that a cell fetched."""
+        assert self.process.stdout
+        with self.process.stdout as printed:
+            # The JVM would block if a full disk stopped the reading.
+            with suppress(OSError), self.log_file.open("ab", buffering=0) as log:
+                for line in printed:
+                    log.write(redact(line.decode(errors="replace")).encode())
+            for _ in printed:
+                pass
 
     def connect(self) -> Any:
         """Waits for the JVM to listen, and returns PySpark's gateway to it."""
@@ -89,6 +105,7 @@ class Jvm:
 
         while not self._address_file.exists():
             if self.process.poll() is not None:
+                self._logger.join(LAST_WORDS_SECONDS)
                 last_words = "\n".join(self.log_file.read_text(errors="replace").splitlines()[-SHOWN_LOG_LINES:])
                 raise SetupError(f"Java exited with status {self.process.returncode} as it started:\n{last_words}")
             time.sleep(0.01)
@@ -115,6 +132,7 @@ class Jvm:
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
+        self._logger.join(LAST_WORDS_SECONDS)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def speed_up_later_starts(self) -> None:

@@ -3,6 +3,7 @@
 import platform
 import tempfile
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import util
 from pathlib import Path
@@ -29,6 +30,8 @@ class SparkOptions:
     extra_packages: list[str] = field(default_factory=list)
     state_root: str | Path = "~/.local-spark"
     log_file: str | Path | None = None
+    # Takes secrets out of a line on its way to the log.
+    redact: Callable[[str], str] = str
 
 
 def manifest() -> dict[str, Any]:
