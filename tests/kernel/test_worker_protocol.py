@@ -183,6 +183,9 @@ def test_tables_and_files_without_spark(worker):
 
     worker.call("preload", lakehouses=["Sales", "Gold.dbo.revenue"])
     assert worker.call("wait_preload")["tables_done"] == 3 and worker.control.call("preload_status")["state"] == "done"
+    worker.call("preload", lakehouses={"Sales": ["orders", "orders", "absent"], "Gold": None})
+    sales, gold = map(worker.call("wait_preload")["lakehouses"].get, ("Sales", "Gold"))
+    assert (sales["total"], sales["done"], sales["failed"][0]["table"], gold["done"]) == (2, 1, "absent", 1)
     synced = worker.call("sync_files", paths=["raw"])
     assert synced["transferred"] + synced["skipped"] == 1 and worker.call("mirror_status")["total_files"] >= 1
     assert worker.call("clear_mirror", lakehouse="Sales", paths=["raw"])["removed"] == 1

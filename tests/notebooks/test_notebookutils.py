@@ -154,6 +154,16 @@ def test_session_stop_and_restart(python):
     assert printed(python.run("Session")) == ["1", "False"]
 
 
+def test_a_restart_reads_a_rewritten_module_again(python):
+    write = "pathlib.Path('written/helper.py').write_text('version = {}')"
+    first = f"import pathlib, fractions; {write.format(1)}; fractions.mark = 'kept'; from written import helper"
+    second = f"{write.format(22)}; notebookutils.session.restartPython()"
+    python.write(
+        "Reload", first, second, "import fractions; from written import helper; helper.version, fractions.mark"
+    )
+    assert printed(python.run("Reload")) == ["(22, 'kept')"]
+
+
 def test_run_has_its_own_namespace_and_fabrics_lakehouse_rule(python):
     facts = (
         "c = notebookutils.runtime.context; print(c['isReferenceRun'], c['rootNotebookName'], 'mine' in dir(), end='')"

@@ -17,6 +17,8 @@ def test_parameters_follow_their_cell_and_frozen_cells_never_run(python):
     assert printed(result) == ["0", "21 2"] and result.data["exit_value"] == "42"
     assert [cell["status"] for cell in result.data["cells"]] == ["ok", "ok", "skipped", "ok", "exited", "skipped"]
     assert printed(python.run("Plain", cells="2-4")) == ["1 2"]
+    assert python.run("Plain", cells="2-4", parameters={"n": 3}).data["warnings"] == []
+    assert "parameters were not set" in python.run("Plain", cells="0", parameters={"n": 3}).text
     assert "no cell 7" in python.fail("Plain", cells="7")
 
 

@@ -90,6 +90,20 @@ def test_mounting_pins_and_status_shows_how_far_onelake_has_moved(server):
     assert len(server.call("discard_shadow", only="read").data["discarded"]) == 3
 
 
+def test_mounting_takes_the_lakehouse_and_not_a_schema_of_its_name(site):
+    write_table(site.gold / "Tables/Sales/orders", ["id"], [[1]])
+    with site.start(default_lakehouse="Gold") as server:
+        server.call("mount_table", lakehouse="Sales", table="orders")
+        assert list(shadows(server)) == ["Sales.orders"]
+
+
+def test_a_shadow_outside_tables_is_found_by_the_name_that_is_listed(server):
+    write_table(server.site.sales / "Files/staged", ["id"], [[1]])
+    server.code("import os; os.listdir('/lakehouse/default/Files/staged/_delta_log')")
+    [name] = shadows(server)
+    assert server.call("discard_shadow", table=name).data["discarded"] == [name] == ["Sales/Files/staged"]
+
+
 def test_preloading(site):
     with site.start(preload="Gold") as server:
         wait_until(lambda: "preloaded 1 table" in server.call("session_info").text, "the preload is reported")

@@ -48,15 +48,10 @@ fn keep_named(client: &Client, shadows: &mut Vec<Shadow>, table: &str) -> Result
     Ok(())
 }
 
-fn full_name(shadow: &Shadow) -> String {
-    let separator = if shadow.table.contains('/') { '/' } else { '.' };
-    format!("{}{separator}{}", shadow.lakehouse, shadow.table)
-}
-
 impl TableDiff {
     fn of(client: &Client, shadow: Shadow) -> Self {
         let mut diff = Self {
-            name: full_name(&shadow),
+            name: shadow.name(),
             url: shadow.url,
             state: shadow.state,
             pinned_version: shadow.pinned_version,

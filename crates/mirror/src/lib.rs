@@ -35,7 +35,7 @@ mod tasks;
 mod view;
 pub mod windows_names;
 
-pub use azure::Credential;
+pub use azure::{Credential, DFS_API_VERSION, FABRIC_API};
 pub use catalog::{Branch, Location};
 pub use change::{Copying, Draft, IfExists, OpenForWriting, Place, Removal, Tag};
 pub use error::{Error, ErrorKind, Optional, Result};

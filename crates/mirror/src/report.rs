@@ -95,6 +95,14 @@ pub struct Shadow {
     pub pinned_at: Option<DateTime<Utc>>,
 }
 
+impl Shadow {
+    /// A name or a path by which the tools find it again.
+    pub fn name(&self) -> String {
+        let separator = if self.table.contains('/') { '/' } else { '.' };
+        format!("{}{separator}{}", self.lakehouse, self.table)
+    }
+}
+
 /// Which shadows to discard. `Written` covers every state but `Read`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,6 +4,7 @@ pub mod configure;
 pub mod dag;
 pub mod duckdb;
 mod error;
+pub mod executed;
 mod ipynb;
 pub mod locate;
 mod metadata;
@@ -41,6 +42,13 @@ pub fn parse(text: &str, file_name: &str) -> Result<Notebook> {
 /// Reads and parses a notebook file.
 pub fn read(file: &Path) -> Result<Notebook> {
     parse(&text::read(file)?, &file.to_string_lossy())
+}
+
+/// Parses the source among the paths and texts of a workspace notebook's definition.
+pub fn from_definition<'a>(name: &str, mut parts: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Notebook> {
+    let source = parts.find(|(path, _)| !path.contains('/') && Format::of(Path::new(path)).is_some());
+    let missing = || Error::Invalid(format!("the workspace's notebook {name} has no source file"));
+    source.ok_or_else(missing).and_then(|(path, text)| parse(text, path))
 }
 
 enum Format {

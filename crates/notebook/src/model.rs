@@ -1,8 +1,8 @@
 //! A notebook, whatever format it was read from.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Default, Clone, PartialEq, Serialize)]
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Notebook {
     pub cells: Vec<Cell>,
     pub lakehouse: Option<Lakehouse>,
@@ -13,14 +13,14 @@ pub struct Notebook {
 }
 
 /// The default lakehouse. It has a name, an id or both.
-#[derive(Debug, Default, Clone, PartialEq, Serialize)]
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Lakehouse {
     pub name: Option<String>,
     pub id: Option<String>,
     pub workspace_id: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cell {
     pub kind: Kind,
     pub language: Language,
@@ -33,7 +33,7 @@ pub struct Cell {
     pub frozen: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Code,
@@ -41,7 +41,7 @@ pub enum Kind {
     Markdown,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Language {
     Python,

@@ -3,6 +3,7 @@
 //! `python/local_spark_mcp/_native.pyi` repeats these signatures for the type checker.
 
 mod capture;
+mod catalog;
 mod channel;
 mod commands;
 mod daemon;
@@ -23,6 +24,8 @@ mod _native {
     #[pymodule_export]
     use super::capture::Capture;
     #[pymodule_export]
+    use super::catalog::{Catalog, Preload};
+    #[pymodule_export]
     use super::channel::Channel;
     #[pymodule_export]
     use super::commands::{lsm_main, mount_main, server_main};
@@ -30,9 +33,9 @@ mod _native {
     use super::daemon::{Client, DaemonProcess, Handle, default_settings, load_settings};
     #[pymodule_export]
     use super::notebook::{
-        fill_exit_values, join_run_lines, library_parts, missing_table, notebook_at, notebook_named, notebooks,
-        parse_configure, parse_dag, parse_notebook, parse_run, read_notebook, replace_duckdb_paths, resolve_variables,
-        select_cells, spark_cause, split_sql, split_variable, suggest_tables,
+        as_ipynb, fill_exit_values, join_run_lines, library_parts, missing_table, notebook_at,
+        notebook_from_definition, notebook_named, notebooks, parse_configure, parse_dag, parse_run, read_notebook,
+        replace_duckdb_paths, resolve_variables, select_cells, spark_cause, split_sql, split_variable,
     };
     #[pymodule_export]
     use super::render_table;

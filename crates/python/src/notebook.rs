@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use lsm_notebook::configure::{self, Configuration};
+use lsm_notebook::executed::{self, CellReport};
 use lsm_notebook::locate::{self, Item};
 use lsm_notebook::variables::{self, Part};
 use lsm_notebook::{Error, Notebook, dag, run_magic, selection, spark_error, sql};
@@ -35,8 +36,14 @@ impl From<Failure> for PyErr {
 }
 
 #[pyfunction]
-pub fn parse_notebook(text: &str, file_name: &str) -> Result<Json<Notebook>> {
-    Ok(Json(lsm_notebook::parse(text, file_name)?))
+pub fn notebook_from_definition(name: &str, parts: Json<Vec<Part>>) -> Result<Json<Notebook>> {
+    let parts = parts.0.iter().map(|part| (part.path.as_str(), part.text.as_str()));
+    Ok(Json(lsm_notebook::from_definition(name, parts)?))
+}
+
+#[pyfunction]
+pub fn as_ipynb(notebook: Json<Notebook>, reports: Json<Vec<CellReport>>, parameter_names: Vec<String>) -> Json {
+    Json(executed::as_ipynb(&notebook.0, &reports.0, &parameter_names))
 }
 
 #[pyfunction]
@@ -130,9 +137,4 @@ pub fn spark_cause(report: &str) -> String {
 #[pyfunction]
 pub fn missing_table(message: &str) -> Option<String> {
     spark_error::missing_table(message)
-}
-
-#[pyfunction]
-pub fn suggest_tables(missing: &str, tables: Vec<String>) -> String {
-    spark_error::suggest_tables(missing, &tables)
 }

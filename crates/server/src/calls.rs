@@ -111,6 +111,10 @@ impl Calls {
         self.stop(call, Error::new(Kind::Interrupted, "interrupted"));
     }
 
+    pub fn time_out(&self, call: &Call, limit: Duration) {
+        self.stop(call, Error::new(Kind::TimedOut, format!("stopped at the time limit of {} s", limit.as_secs_f64())));
+    }
+
     pub fn active(&self) -> Vec<Arc<Call>> {
         self.state.lock().active.clone()
     }

@@ -1,6 +1,7 @@
 //! The MCP server and the `lsm` command: two thin faces on one set of operations.
 
 mod calls;
+mod catalog;
 mod channel;
 mod cli;
 mod fabric;
@@ -8,11 +9,14 @@ mod kernel;
 mod mcp;
 mod ops;
 mod outcome;
-mod parallel;
+mod preload;
 mod process;
 mod session;
 mod text;
 
+pub use catalog::Catalog;
 pub use cli::lsm_main;
 pub use mcp::server_main;
+pub use outcome::{Error, Kind};
+pub use preload::{Preload, Tally};
 pub use text::render_table;

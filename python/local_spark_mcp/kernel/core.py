@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 import os
 import sys
 import threading
@@ -12,13 +13,13 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from local_spark_mcp import _native, hooks, notebookutils, spark
 from local_spark_mcp.daemon import Daemon
 from local_spark_mcp.hooks import udf_daemon
 
-from . import display, scope
+from . import display, errors, scope
 from .interrupts import caused, shielded
 from .output import Output
 from .scope import Context, Json, Scope
@@ -66,6 +67,7 @@ class Kernel:
         self._mounted_default = daemon.call("set_default")
         self.sandbox: Json = daemon.call("info")
         self.started_at = time.time()
+        self._modules_at_start = set(sys.modules)
         self.lake = hooks.install(daemon, self.sandbox)
         os.environ["LOCAL_SPARK_FILES_ROOT"] = f"{self.lake.root}/default/Files"
         notebookutils.install()
@@ -116,6 +118,19 @@ class Kernel:
             displayHTML=display.display_html,
             get_ipython=lambda: self.shell,
         )
+
+    def forget_users_modules(self) -> None:
+        """So that one that a cell has rewritten is read again. Libraries stay, since few survive a second import."""
+        stale = []
+        for name in sys.modules.keys() - self._modules_at_start:
+            spec = getattr(sys.modules.get(name), "__dict__", {}).get("__spec__")
+            # A package with no `__init__.py` has only folders.
+            places = spec and ([spec.origin] if str(spec.origin).endswith(".py") else spec.submodule_search_locations)
+            if places and all(map(errors.is_users, places)):
+                stale.append(name)
+        for name in stale:
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
 
     def context(self, name: str | None) -> Context:
         try:
@@ -194,13 +209,8 @@ class Kernel:
                 self.output.notices += self.spark.engine.take_notices()
         return self.output.take_notices()
 
-    def table_names(self) -> list[str]:
-        """Of the whole workspace, for suggestions."""
-        names: list[Any] = []
-        for lakehouse in self.daemon.call("lakehouses"):
-            listed = self.daemon.call("tables", lakehouse=lakehouse["id"], workspace=lakehouse["workspace_id"])
-            names += [(lakehouse["name"], table["schema"], table["name"]) for table in listed["tables"]]
-        return [".".join(filter(None, parts)) for parts in names]
+    def catalog(self, workers: int | None = None) -> _native.Catalog:
+        return _native.Catalog(self.daemon.daemon_file, workers or self.settings["lakehouses"]["preload_workers"])
 
     def close(self) -> None:
         self.spark.stop()

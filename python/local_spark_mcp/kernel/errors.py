@@ -123,7 +123,7 @@ def _causes(error: BaseException) -> Iterator[tuple[BaseException, str]]:
         if cause is None or _is_sparks(error) or isinstance(error, KeyboardInterrupt):
             return
         # What a library caught and replaced on its own is no news to the user.
-        if error.__cause__ or any(_is_users(file) for file, _, _ in _frames(cause)):
+        if error.__cause__ or any(is_users(file) for file, _, _ in _frames(cause)):
             yield cause, "That caused:" if error.__cause__ else "While handling that:"
         error = cause
 
@@ -132,7 +132,7 @@ def _is_sparks(error: BaseException) -> bool:
     return type(error).__module__.startswith(("py4j", "pyspark.errors.exceptions.captured", "delta.exceptions"))
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     return file in _origins or not (file.startswith((_OWN_CODE, *_LIBRARIES)) or "site-packages" in file)
 
 
@@ -147,11 +147,11 @@ def _frames(error: BaseException) -> list[Frame]:
 def _trace(error: BaseException) -> str:
     """The user's frames, and the line in a library that raised."""
     frames = _frames(error)
-    shown = [frame for frame in frames if _is_users(frame[0])]
+    shown = [frame for frame in frames if is_users(frame[0])]
     if not shown:
         return ""
     last_file = frames[-1][0]
-    if not (_is_users(last_file) or last_file.startswith(_OWN_CODE) or _is_sparks(error) or "py4j" in last_file):
+    if not (is_users(last_file) or last_file.startswith(_OWN_CODE) or _is_sparks(error) or "py4j" in last_file):
         shown.append(frames[-1])
     # A cell magic's own line says nothing where the next frame is a line of its body.
     shown = [frame for frame, below in itertools.pairwise([*shown, None]) if frame and not _is_magic_of(frame, below)]
@@ -204,6 +204,6 @@ def _spark_summary(name: str, message: str, kernel: Kernel | None) -> str:
         # The rest is Spark's general advice.
         cause = cause.partition(" Verify the spelling")[0]
         with suppress(OSError):
-            cause += _native.suggest_tables(missing, kernel.table_names())
+            cause += kernel.catalog().suggest(missing)
     # py4j's wrapper has no name worth showing, and the Java exception's is in the text.
     return cause if name == "Py4JJavaError" else f"{name}: {cause}"

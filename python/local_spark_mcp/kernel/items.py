@@ -52,13 +52,11 @@ def notebook(kernel: Kernel, reference: str, beside: Notebook | None = None, wor
 def _fetch(kernel: Kernel, name: str, workspace: str | None) -> Notebook:
     name = name.lstrip("/")
     parts = kernel.daemon.call("definition", item=name, kind="Notebook", workspace=workspace)["parts"]
-    for part in parts:
-        if part["path"].endswith((".py", ".sql", ".ipynb", ".scala", ".r")) and "/" not in part["path"]:
-            listed = kernel.daemon.call("items", workspace=workspace)
-            same = (item for item in listed if name.lower() in (item["name"].lower(), item["id"]))
-            item: Json = next((item for item in same if item["kind"] == "Notebook"), {"name": name, "id": None})
-            return Notebook(item["name"], item["id"], None, **_native.parse_notebook(part["text"], part["path"]))
-    raise ValueError(f"the workspace's notebook {name} has no source file")
+    parsed = _native.notebook_from_definition(name, parts)
+    listed = kernel.daemon.call("items", workspace=workspace)
+    same = (item for item in listed if name.lower() in (item["name"].lower(), item["id"]))
+    item: Json = next((item for item in same if item["kind"] == "Notebook"), {"name": name, "id": None})
+    return Notebook(item["name"], item["id"], None, **parsed)
 
 
 def library(kernel: Kernel, name: str) -> Json:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from local_spark_mcp import _native
 
-from . import errors, executed, interrupts, items, scope, sql
+from . import errors, interrupts, items, scope, sql
 from .items import Notebook
 from .scope import Context, Json, Scope
 
@@ -53,6 +53,7 @@ def run_cell(running: Scope, notebook: Notebook, index: int) -> None:
 def restart_if_asked(running: Scope) -> None:
     if running.restart_python:
         running.restart_python = False
+        running.kernel.forget_users_modules()
         clear_variables(running)
 
 
@@ -159,7 +160,9 @@ def run(
         report.fields["default_lakehouse"] = home.lakehouse and home.lakehouse["name"]
 
     result: Json = report.fields | {"interrupted": running.stopped, "elapsed_s": round(time.monotonic() - began, 3)}
-    return result | ({"ipynb": executed.as_ipynb(notebook, result["cells"], parameters or {})} if ipynb else {})
+    if ipynb:
+        result["ipynb"] = _native.as_ipynb(vars(notebook), result["cells"], list(parameters or {}))
+    return result
 
 
 def _default_lakehouse(kernel: Kernel, notebook: Notebook, given: str | None) -> Json | None:

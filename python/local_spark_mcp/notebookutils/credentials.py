@@ -15,7 +15,7 @@ SECRET_VARIABLE = "LOCAL_SPARK_SECRET_"
 
 def getSecret(akvName: str, secret: str, linkedService: str | None = None) -> str:
     kernel = scope.current().kernel
-    vault = re.sub(r"(?i)^https://|[./].*", "", akvName.removeprefix("https://"))
+    vault = re.sub(r"(?i)^https://|[./].*", "", akvName)
     own, anywhere = (SECRET_VARIABLE + re.sub(r"\W", "_", name).upper() for name in (f"{vault}__{secret}", secret))
     value = os.environ.get(own, os.environ.get(anywhere))
     if value is None:

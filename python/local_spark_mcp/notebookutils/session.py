@@ -14,5 +14,5 @@ def stop(detach: bool = True) -> NoReturn:
 
 
 def restartPython() -> None:
-    """Drops all variables once this cell ends. Spark's state, and modules that were imported, stay."""
+    """Drops all variables and the user's own modules once this cell ends. Spark's state, and libraries, stay."""
     scope.current().restart_python = True

@@ -17,6 +17,7 @@ from local_spark_mcp.kernel.output import Output
 from local_spark_mcp.kernel.scope import Context, Json
 from local_spark_mcp.kernel.sql import query
 from local_spark_mcp.spark import insight
+from local_spark_mcp.spark.tables import row_diff, snapshot
 
 from . import FEATURES, VERSION
 from .host import Host
@@ -145,11 +146,11 @@ class Methods:
     def engine(self, method: str, params: Json) -> Any:
         """The MCP server's tools whose work is Spark's."""
         with self.kernel.enter(self.kernel.default, method) as running:
-            session, engine = self.kernel.spark.session(running.context), self.kernel.spark.start()
+            session = self.kernel.spark.session(running.context)
             if method == "classify_sql":
                 return insight.classify_sql(session, **params)
-            work: Callable[..., Any] = {"row_diff": engine.row_diff, "snapshot": engine.snapshot}[method]  # type: ignore[assignment]
-            return self._output.secrets.redact(work(**params))
+            work = {"row_diff": partial(row_diff, session, self.kernel.daemon), "snapshot": partial(snapshot, session)}
+            return self._output.secrets.redact(work[method](**params))
 
     @contextmanager
     def _tables_as_arrow(self) -> Iterator[list[tuple[Json, bytes]]]:

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from local_spark_mcp import _native
 from local_spark_mcp.kernel.core import Kernel
 from local_spark_mcp.kernel.scope import Json
 
@@ -22,54 +23,39 @@ class Tables:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self._call = kernel, kernel.daemon.call
-        self._preload: Json = {"state": "idle", "lakehouses": {}, "workers": 0, "started_at": None, "finished_at": None}
+        self._preload: Json = {"state": "idle", "workers": 0, "started_at": None, "finished_at": None}
+        self._planned: _native.Preload | None = None
         self._preloading: threading.Thread | None = None
 
-    def _ids(self, lakehouse: str) -> Json:
-        found = self._kernel.find_lakehouse(lakehouse)
-        return {"lakehouse": found["id"], "workspace": found["workspace_id"]}
-
-    def _url(self, lakehouse: str, table: str) -> str:
-        schema, _, name = table.replace("/", ".").rpartition(".")
-        schema = schema or self._kernel.find_lakehouse(lakehouse)["default_schema"]
-        found = self._call("find_table", **self._ids(lakehouse), schema=schema, name=name)
-        if found is None:
-            raise FileNotFoundError(f"{lakehouse} has no table {table}")
-        return str(found["url"])
-
     def list_tables(self, lakehouse: str) -> list[str]:
-        tables = self._call("tables", **self._ids(lakehouse))["tables"]
+        found = self._kernel.find_lakehouse(lakehouse)
+        tables = self._call("tables", lakehouse=found["id"], workspace=found["workspace_id"])["tables"]
         return ["/".join(filter(None, (table["schema"], table["name"]))) for table in tables]
 
     def mount_table(self, lakehouse: str, table: str) -> Json:
-        url = self._url(lakehouse, table)
+        url = self._kernel.catalog().table_url(lakehouse, table)
         self._call("pin", table=url)
         database = "__".join([lakehouse, *table.replace("/", ".").split(".")[:-1]])
         mode = self._kernel.sandbox["write_mode"]
         return {"lakehouse": lakehouse, "table": table, "database": database, "path": url, "write_mode": mode}
 
-    def _mount_all(self, tally: Json, tables: list[str], workers: int) -> Json:
-        def mount(table: str) -> None:
-            began = time.monotonic()
-            try:
-                self.mount_table(tally["lakehouse"], table)
-                tally["mounted"].append(table)
-            except OSError as error:
-                tally["failed"].append({"table": table, "error": str(error)})
-            tally["seconds"][table] = round(time.monotonic() - began, 3)
-
-        with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(mount, tables))
-        tally["mounted"].sort()
-        return tally
-
     def mount_tables(self, lakehouse: str, tables: list[str]) -> Json:
-        return self._mount_all(_tally(lakehouse), tables, self._kernel.settings["lakehouses"]["preload_workers"])
+        planned = self._kernel.catalog().plan_preload([f"{lakehouse}.{table}" for table in tables])
+        planned.run()
+        tally = planned.tallies().get(lakehouse, {"mounted": [], "failed": {}, "seconds": {}})
+        return {
+            "lakehouse": lakehouse,
+            "mounted": tally["mounted"],
+            "failed": _failed(tally),
+            "seconds": tally["seconds"],
+        }
 
     def table_features(self, lakehouse: str, tables: list[str]) -> Json:
+        catalog = self._kernel.catalog()
+
         def describe(table: str) -> Json:
             try:
-                features = self._kernel.daemon.client.table_features(self._url(lakehouse, table))
+                features = self._kernel.daemon.client.table_features(catalog.table_url(lakehouse, table))
             except OSError as error:
                 return {"features": [], "deletion_vectors": False, "error": str(error)}
             return {"features": features, "deletion_vectors": "deletionVectors" in features, "error": None}
@@ -80,35 +66,17 @@ class Tables:
     def preload(self, lakehouses: Any = None, workers: int | None = None) -> Json:
         if self._preload["state"] == "running":
             return self.preload_status()
-        wanted = self._wanted(lakehouses)
         count = workers or self._kernel.settings["lakehouses"]["preload_workers"]
-        tallies = {name: _tally(name) | {"total": len(tables)} for name, tables in wanted.items()}
-        progress = {"state": "running", "lakehouses": tallies, "workers": count, "started_at": time.time()}
-        self._preload = progress | {"finished_at": None}
+        self._planned = planned = self._kernel.catalog(count).plan_preload(_preload_names(lakehouses))
+        self._preload = {"state": "running", "workers": count, "started_at": time.time(), "finished_at": None}
 
         def work() -> None:
-            state = "failed"
-            try:
-                for name, tables in wanted.items():
-                    self._mount_all(tallies[name], tables, count)
-                state = "done"
-            finally:
-                self._preload |= {"state": state, "finished_at": time.time()}
+            planned.run()
+            self._preload |= {"state": "done", "finished_at": time.time()}
 
         self._preloading = threading.Thread(target=work, name="preload", daemon=True)
         self._preloading.start()
         return self.preload_status()
-
-    def _wanted(self, given: Any) -> dict[str, list[str]]:
-        if isinstance(given, dict):
-            return {name: tables or self.list_tables(name) for name, tables in given.items()}
-        names = [given] if isinstance(given, str) else given
-        if not names or "all" in names:
-            names = [lakehouse["name"] for lakehouse in self._call("lakehouses")]
-        wanted: dict[str, list[str]] = {}
-        for lakehouse, _, table in (name.partition(".") for name in names):
-            wanted.setdefault(lakehouse, []).extend([table] if table else self.list_tables(lakehouse))
-        return wanted
 
     def wait_preload(self, timeout: float | None = None) -> Json:
         if self._preloading:
@@ -118,8 +86,8 @@ class Tables:
     def preload_status(self) -> Json:
         now = dict(self._preload)
         each = {
-            name: {"total": tally["total"], "done": len(tally["mounted"]), "failed": list(tally["failed"])}
-            for name, tally in now["lakehouses"].items()
+            name: {"total": tally["total"], "done": len(tally["mounted"]), "failed": _failed(tally)}
+            for name, tally in (self._planned.tallies() if self._planned else {}).items()
         }
         return now | {
             "lakehouses": each,
@@ -172,8 +140,15 @@ class Tables:
         return {"removed": cleared["cached_files"], "lakehouses": names}
 
 
-def _tally(lakehouse: str) -> Json:
-    return {"lakehouse": lakehouse, "mounted": [], "failed": [], "seconds": {}}
+def _preload_names(given: Any) -> list[str]:
+    """A host gives one name, a list of them, or each lakehouse's tables."""
+    if isinstance(given, dict):
+        return [name for home, tables in given.items() for name in [f"{home}.{t}" for t in tables or []] or [home]]
+    return [given] if given and isinstance(given, str) else given or ["all"]
+
+
+def _failed(tally: Json) -> list[Json]:
+    return [{"table": table, "error": error} for table, error in tally["failed"].items()]
 
 
 def _shadow(shadow: Json) -> Json:

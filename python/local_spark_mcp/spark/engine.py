@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from . import catalog, delta_errors, tables
+from . import catalog, delta_errors
 from .jvm import Jvm
 from .runtime import SparkOptions
 
@@ -104,14 +104,6 @@ class Engine:
     def take_notices(self) -> list[str]:
         notice = self._take_notice() if self.alive() else None
         return [notice] if notice else []
-
-    def row_diff(self, table: str, keys: list[str], sample: int = 10) -> dict[str, Any]:
-        self.before_cell()
-        return tables.row_diff(self.session, self._daemon, table, keys, sample)
-
-    def snapshot(self, **request: Any) -> dict[str, Any]:
-        self.before_cell()
-        return tables.snapshot(self.session, **request)
 
     def info(self) -> dict[str, Any]:
         context, launch = self.session.sparkContext, self._jvm.launch

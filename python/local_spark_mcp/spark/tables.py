@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_SAMPLE = 1000
 
 
-def row_diff(session: SparkSession, daemon: Daemon, table: str, keys: list[str], sample: int = 10) -> dict[str, Any]:
+def row_diff(session: SparkSession, daemon: Daemon, table: str, keys: list[str], sample: int) -> dict[str, Any]:
     """Counts and samples the rows of a shadow that were added, removed and changed since its pin."""
     from pyspark.sql import functions as F
 

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use azure_core::http::headers::{HeaderName, Headers};
 use azure_core::http::{Context, Method, PipelineSendOptions, PipelineStreamOptions, RawResponse, Request};
 pub(crate) use compute::Sent;
+pub use dfs::API_VERSION as DFS_API_VERSION;
 use futures::StreamExt;
 use lsm_config::Settings;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -24,7 +25,7 @@ use url::Url;
 
 use crate::{Error, ErrorKind, ONELAKE_HOST, Result, http, tasks};
 
-const FABRIC_API: &str = "https://api.fabric.microsoft.com/v1";
+pub const FABRIC_API: &str = "https://api.fabric.microsoft.com/v1";
 
 #[derive(Clone, Copy)]
 struct Service {

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::outcome::{Error, Kind, Outcome, Result};
 use crate::process::{self, say};
 use crate::session::Progress;
-use crate::text::count;
+use crate::text::{count, seconds};
 
 /// Prints the outcome and returns the exit status.
 pub fn finish(outcome: &Outcome, as_json: bool, next_actions: &[&str], began: Instant) -> i32 {
@@ -27,7 +27,7 @@ pub fn finish(outcome: &Outcome, as_json: bool, next_actions: &[&str], began: In
             "error": outcome.error,
             "notices": outcome.notices,
             "next_actions": next_actions,
-            "elapsed_s": began.elapsed().as_millis() as f64 / 1000.0,
+            "elapsed_s": seconds(began.elapsed()),
         });
         envelope.to_string()
     } else {

@@ -13,7 +13,7 @@ use crate::calls::Call;
 use crate::ops::{Effect, Operation, Spec};
 use crate::outcome::{Error, Kind, Outcome, Result};
 use crate::session::{Mirror, Session};
-use crate::text::stack;
+use crate::text::{seconds, stack};
 
 const SLOWEST_LOOK: Duration = Duration::from_secs(10);
 /// How long a cancelled job is watched for its end.
@@ -38,7 +38,7 @@ impl Operation for RunJob {
         let (parameters, lakehouse) = (self.parameters.clone(), self.lakehouse.clone());
         let job: Job =
             start(session, call, &mirror, &Order::StartJob { notebook: name.clone(), parameters, lakehouse })?;
-        let limit = self.timeout_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        let limit = self.timeout_seconds.map(|limit| Duration::from_secs(limit.into()));
         let run = self.follow(&mirror, Follower::new(session, call, limit, SLOWEST_LOOK), &job).map_err(|error| {
             let kind = call.stop_reason().unwrap_or(&error).kind;
             Error::new(kind, format!("job {} may still be running on Fabric, as `lsm runs` will show: {error}", job.id))
@@ -52,8 +52,7 @@ impl Operation for RunJob {
                 Some(Error::failed(run.failure_reason.clone().unwrap_or_else(|| format!("the job ended as {status}"))))
             }
         };
-        let (status, elapsed_s) =
-            (if error.is_none() { "ok" } else { "error" }, began.elapsed().as_millis() as f64 / 1000.0);
+        let (status, elapsed_s) = (if error.is_none() { "ok" } else { "error" }, seconds(began.elapsed()));
         let text = stack([
             format!("notebook: {name}\nstatus: {status} in {elapsed_s:.1} s"),
             run.exit_value.as_ref().map(|value| format!("exit value: {value}")).unwrap_or_default(),

@@ -75,8 +75,7 @@ impl<'a> Follower<'a> {
         let began = Instant::now();
         loop {
             if let Some(limit) = self.limit.filter(|&limit| self.counts_from.elapsed() > limit) {
-                let message = format!("stopped at the time limit of {} s", limit.as_secs_f64());
-                self.session.calls.stop(self.call, Error::new(Kind::TimedOut, message));
+                self.session.calls.time_out(self.call, limit);
             }
             if self.stopped.is_none() && self.call.check().is_err() {
                 self.stopped = Some(Instant::now());

@@ -1,25 +1,21 @@
 //! A notebook from this machine, or from the workspace, run cell by cell in a Livy session.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use lsm_mirror::report::{Definition, Lakehouse};
-use lsm_notebook::{Kind, Language, Notebook, locate, run_magic, selection};
+use lsm_notebook::{Kind, Language, Notebook, executed, locate, run_magic, selection};
 use lsm_vfs::api::Request;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::cells::{MAIN_NAMESPACE, Ran, Source, configuration};
 use super::livy::Turn;
 use crate::outcome::{Error, Result};
+use crate::text::seconds;
 
 /// Fabric's limit.
 const DEEPEST_RUN: usize = 5;
-const AS_IPYNB: &str = "import json, sys; from local_spark_mcp.kernel import executed, items; \
-    notebook, results, parameters = json.load(sys.stdin.buffer); \
-    print(json.dumps(executed.as_ipynb(items.Notebook(id=None, **notebook), results, parameters)))";
 
 #[derive(Deserialize)]
 struct Wanted {
@@ -32,12 +28,10 @@ struct Wanted {
     ipynb: bool,
 }
 
-#[derive(Serialize)]
 struct Found {
     name: String,
     /// `None` for one from the workspace.
     path: Option<PathBuf>,
-    #[serde(flatten)]
     notebook: Notebook,
 }
 
@@ -80,13 +74,14 @@ impl Turn<'_> {
             record(&mut report, &found, index, ran);
             goes_on
         })?;
-        report["elapsed_s"] = (began.elapsed().as_millis() as f64 / 1000.0).into();
+        report["elapsed_s"] = seconds(began.elapsed()).into();
         if wanted.isolated && self.call.check().is_ok() {
             // It only frees memory.
             let _ = self.ask(json!({"method": "forget", "namespace": namespace}));
         }
         if wanted.ipynb {
-            report["ipynb"] = as_ipynb(&self.session.python, &json!([found, report["cells"], parameters]))?;
+            let (cells, names) = (Vec::deserialize(&report["cells"])?, Vec::from_iter(parameters.keys().cloned()));
+            report["ipynb"] = executed::as_ipynb(&found.notebook, &cells, &names);
         }
         Ok(report)
     }
@@ -173,10 +168,8 @@ impl Turn<'_> {
     fn fetch(&self, name: &str) -> Result<Found> {
         let request = Request::Definition { item: name.to_owned(), kind: "Notebook".to_owned(), workspace: None };
         let definition: Definition = self.session.mirror()?.call(request)?;
-        let mut parts = definition.parts.iter().filter(|part| !part.path.contains('/'));
-        let notebook = parts.find_map(|part| lsm_notebook::parse(&part.text, &part.path).ok());
-        let notebook =
-            notebook.ok_or_else(|| Error::failed(format!("the workspace's notebook {name} has no source")))?;
+        let parts = definition.parts.iter().map(|part| (part.path.as_str(), part.text.as_str()));
+        let notebook = lsm_notebook::from_definition(name, parts)?;
         Ok(Found { name: name.to_owned(), path: None, notebook })
     }
 
@@ -230,15 +223,4 @@ fn record(report: &mut Value, found: &Found, index: usize, ran: Ran) {
     if let (Some(entry), Value::Object(output)) = (entry.as_object_mut(), json!(ran)) {
         entry.extend(output);
     }
-}
-
-/// The executed notebook, from the code that writes a local run's.
-fn as_ipynb(python: &Path, arguments: &Value) -> Result<Value> {
-    let convert = || {
-        let mut command = Command::new(python);
-        let mut process = command.args(["-P", "-c", AS_IPYNB]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        process.stdin.take().map(|mut stdin| stdin.write_all(arguments.to_string().as_bytes())).transpose()?;
-        process.wait_with_output()
-    };
-    Ok(serde_json::from_slice(&convert().map_err(Error::while_trying("write the executed notebook"))?.stdout)?)
 }

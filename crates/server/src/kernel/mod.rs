@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use self::process::Process;
 use crate::calls::Call;
 use crate::fabric::Livy;
-use crate::outcome::{Error, Kind, Result};
+use crate::outcome::{Error, Result};
 use crate::session::Session;
 
 /// The kernel's stderr, in the sandbox's folder.
@@ -159,8 +159,7 @@ impl Kernel {
                 _ => return Err(died(None)),
             }
             if let Some(limit) = limit.filter(|&limit| began.elapsed() > limit) {
-                let message = format!("stopped at the time limit of {} s", limit.as_secs_f64());
-                session.calls.stop(call, Error::new(Kind::TimedOut, message));
+                session.calls.time_out(call, limit);
                 if began.elapsed() > limit + TIMEOUT_GRACE {
                     return Err(died(Some("it ignored an interrupt at the time limit and was ended".to_owned())));
                 }

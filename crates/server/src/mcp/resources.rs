@@ -73,10 +73,9 @@ pub fn complete(session: &Session, request: &CompleteRequestParams) -> Result<Co
 }
 
 fn names(session: &Session, argument: &str) -> outcome::Result<Vec<String>> {
-    let lakehouses = || catalog::lakehouses(&session.mirror()?);
     Ok(match argument {
-        "lakehouse" => lakehouses()?.into_iter().map(|lakehouse| lakehouse.name).collect(),
-        "table" => catalog::tables(session, &lakehouses()?)?.iter().map(catalog::Named::full_name).collect(),
+        "lakehouse" => session.catalog()?.lakehouses(None)?.into_iter().map(|lakehouse| lakehouse.name).collect(),
+        "table" => session.catalog()?.full_names()?,
         _ => Vec::new(),
     })
 }

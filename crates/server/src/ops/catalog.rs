@@ -2,61 +2,21 @@
 
 use std::sync::Arc;
 
-use lsm_mirror::report::{Lakehouse, Table, Tables};
-use lsm_vfs::api::Request;
+use lsm_mirror::parallel_map;
+use lsm_mirror::report::Lakehouse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Effect, Operation, Spec};
 use crate::calls::Call;
+use crate::catalog::{Catalog, Named};
 use crate::outcome::{Outcome, Result};
-use crate::parallel;
-use crate::session::{Mirror, Session};
+use crate::session::Session;
 use crate::text::{count, one_line, some_of, stack};
 
 /// A few thousand tokens of names.
 const TABLES_SHOWN: usize = 500;
-
-/// A table with the name that SQL knows it by.
-pub struct Named {
-    pub lakehouse: String,
-    /// `table` or `schema.table`.
-    pub table: String,
-    pub url: String,
-}
-
-impl Named {
-    pub fn full_name(&self) -> String {
-        format!("{}.{}", self.lakehouse, self.table)
-    }
-}
-
-pub fn lakehouses(mirror: &Mirror) -> Result<Vec<Lakehouse>> {
-    mirror.call(Request::Lakehouses { workspace: None })
-}
-
-/// The lakehouse of that name, or all of them.
-pub fn chosen(mirror: &Mirror, name: Option<String>) -> Result<Vec<Lakehouse>> {
-    match name {
-        Some(name) => Ok(vec![mirror.call(Request::Lakehouse { name, workspace: None })?]),
-        None => lakehouses(mirror),
-    }
-}
-
-pub fn tables(session: &Session, lakehouses: &[Lakehouse]) -> Result<Vec<Named>> {
-    let mirror = session.mirror()?;
-    let list = |lakehouse: &Lakehouse| -> Result<Vec<Named>> {
-        let listed: Tables = mirror.call(Request::Tables { lakehouse: lakehouse.id.clone(), workspace: None })?;
-        let name = |Table { schema, name, url }| {
-            let table = schema.map_or_else(|| name.clone(), |schema| format!("{schema}.{name}"));
-            Named { lakehouse: lakehouse.name.clone(), table, url }
-        };
-        Ok(listed.tables.into_iter().map(name).collect())
-    };
-    let lists = parallel::map(lakehouses, session.settings.lakehouses.preload_workers, list);
-    Ok(lists.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-}
 
 /// List the workspace's lakehouses. Needs no Spark.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -67,8 +27,7 @@ impl Operation for ListLakehouses {
     const SPEC: Spec = Spec::of::<Self>("list_lakehouses", Effect::Reads);
 
     fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
-        let mirror = session.mirror()?;
-        let (info, lakehouses) = (mirror.info()?, lakehouses(&mirror)?);
+        let (info, lakehouses) = (session.mirror()?.info()?, session.catalog()?.lakehouses(None)?);
         let is_default = |lakehouse: &Lakehouse| info.default_lakehouse.as_ref().is_some_and(|d| d.id == lakehouse.id);
         let heading = if info.local_only {
             "Local-only mode: set workspace.name in local-spark.toml to reach Fabric. Local lakehouses:".to_owned()
@@ -133,10 +92,10 @@ impl Found {
 
 impl ListTables {
     /// Reads each table's log, and keeps those that have the column. Gives the tables that could not be read.
-    fn inspect(&self, session: &Session, call: &Call, found: &mut Vec<Found>) -> Result<Vec<String>> {
-        let client = session.mirror()?.client;
-        let read = |found: &Found| call.check().and_then(|()| Ok(lsm_delta::columns(&client, &found.table.url)?));
-        let outlines = parallel::map(found, session.settings.lakehouses.preload_workers, read);
+    fn inspect(&self, catalog: &Catalog, call: &Call, found: &mut Vec<Found>) -> Result<Vec<String>> {
+        let read =
+            |found: &Found| call.check().and_then(|()| Ok(lsm_delta::columns(&catalog.client, &found.table.url)?));
+        let outlines = parallel_map(found, catalog.workers, read);
         call.check()?;
         let mut unread = Vec::new();
         for (found, outline) in found.iter_mut().zip(outlines) {
@@ -159,12 +118,13 @@ impl Operation for ListTables {
     const SPEC: Spec = Spec::of::<Self>("list_tables", Effect::Reads);
 
     fn run(self, session: &Arc<Session>, call: &Call) -> Result<Outcome> {
-        let lakehouses = chosen(&session.mirror()?, self.lakehouse.clone())?;
-        let named = tables(session, &lakehouses)?.into_iter().filter(|table| holds(&table.table, self.name.as_deref()));
+        let catalog = session.catalog()?;
+        let lakehouses = catalog.lakehouses(self.lakehouse.as_deref())?;
+        let named = catalog.tables(&lakehouses)?.into_iter().filter(|table| holds(&table.table, self.name.as_deref()));
         let mut found: Vec<_> =
             named.map(|table| Found { name: table.full_name(), table, columns: vec![], features: vec![] }).collect();
         let needs_logs = self.column.is_some() || self.features;
-        let unread = if needs_logs { self.inspect(session, call, &mut found)? } else { Vec::new() };
+        let unread = if needs_logs { self.inspect(&catalog, call, &mut found)? } else { Vec::new() };
         let (total, limit) = (found.len(), self.limit.unwrap_or(TABLES_SHOWN));
         let shown = &found[..limit.min(total)];
 

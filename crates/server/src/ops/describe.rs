@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use lsm_delta::{Column, Commit, Description};
 use lsm_mirror::report::Located;
-use lsm_notebook::spark_error::suggest_tables;
 use lsm_vfs::api::Request;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Effect, Operation, Spec, catalog};
+use super::{Effect, Operation, Spec};
 use crate::calls::Call;
 use crate::outcome::{Error, Kind, Outcome, Result};
 use crate::session::Session;
@@ -49,13 +48,10 @@ impl Operation for DescribeTable {
 }
 
 pub(super) fn with_near_matches(session: &Session, table: &str, mut error: Error) -> Error {
-    let all = || catalog::tables(session, &catalog::lakehouses(&session.mirror()?)?);
     if error.kind == Kind::NotFound
-        && let Ok(all) = all()
+        && let Ok(catalog) = session.catalog()
     {
-        let names: Vec<_> = all.iter().map(catalog::Named::full_name).collect();
-        let near = suggest_tables(table.rsplit(['.', '/']).next().unwrap_or(table), &names);
-        error.message = stack([&error.message, near.trim()]);
+        error.message = stack([&error.message, catalog.suggest(table).trim()]);
     }
     error
 }

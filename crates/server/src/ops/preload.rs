@@ -1,107 +1,77 @@
-//! Pinning tables ahead of their first use, so that they are frozen at about the same moment.
+//! The operations that pin tables ahead of their first use.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::thread;
 
-use lsm_mirror::report::Shadow;
-use lsm_vfs::api::Request;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Effect, Operation, Spec, catalog, comma_list};
+use super::{Effect, Operation, Spec, comma_list};
 use crate::calls::Call;
 use crate::outcome::{Error, Outcome, Result};
-use crate::parallel;
+use crate::preload::Preload;
 use crate::session::Session;
 use crate::text::{count, some_of, stack};
 
-#[derive(Default, Serialize)]
-struct Tally {
-    total: usize,
+/// The tables so far, by their full names.
+#[derive(Default)]
+struct Pinned {
     mounted: Vec<String>,
     failed: Vec<String>,
 }
 
-impl Tally {
-    fn summary(&self) -> String {
-        let (done, failed) = (self.mounted.len(), self.failed.len());
-        let state = if done + failed < self.total { "running" } else { "done" };
-        let failures = if failed > 0 { format!(", {failed} failed") } else { String::new() };
-        format!("{state}, {done}/{}{failures}", count(self.total, "table"))
+impl Pinned {
+    fn of(preload: &Preload) -> Self {
+        let mut all = Self::default();
+        for (lakehouse, tally) in preload.tallies() {
+            all.mounted.extend(tally.mounted.iter().map(|table| format!("{lakehouse}.{table}")));
+            all.failed.extend(tally.failed.iter().map(|(table, error)| format!("{lakehouse}.{table} ({error})")));
+        }
+        all
     }
 
     fn failures(&self) -> Option<String> {
         (!self.failed.is_empty()).then(|| format!("could not mount {}", some_of(&self.failed)))
     }
-
-    fn outcome(&self) -> Outcome {
-        let names = if self.mounted.is_empty() { String::new() } else { format!(": {}", some_of(&self.mounted)) };
-        let text = format!("Mounted {}{names}", count(self.mounted.len(), "table"));
-        let data = json!({"mounted": self.mounted.len(), "failed": self.failed.len()});
-        Outcome { error: self.failures().map(Error::failed), ..Outcome::new(text, data) }
-    }
 }
 
 /// The latest preload in the background.
 #[derive(Default)]
-pub struct Tracker(Mutex<Option<Arc<Mutex<Tally>>>>);
+pub struct Tracker(Mutex<Option<Arc<Preload>>>);
 
 impl Tracker {
     pub fn summary(&self) -> Option<String> {
-        self.0.lock().as_ref().map(|tally| tally.lock().summary())
+        let preload = self.0.lock().clone()?;
+        let pinned = Pinned::of(&preload);
+        let (done, failed) = (pinned.mounted.len(), pinned.failed.len());
+        let state = if done + failed < preload.total() { "running" } else { "done" };
+        let failures = if failed > 0 { format!(", {failed} failed") } else { String::new() };
+        Some(format!("{state}, {done}/{}{failures}", count(preload.total(), "table")))
     }
 }
 
-/// The tables that `all`, `lakehouse` and `lakehouse.[schema.]table` stand for: name, and what to ask the daemon for.
-fn expand(session: &Session, wanted: &[String]) -> Result<Vec<(String, String)>> {
-    let mirror = session.mirror()?;
-    let mut tables = BTreeSet::new();
-    for name in wanted {
-        if name.contains('.') {
-            tables.insert((name.clone(), name.clone()));
-        } else {
-            let lakehouses =
-                catalog::chosen(&mirror, Some(name.clone()).filter(|name| !name.eq_ignore_ascii_case("all")))?;
-            tables
-                .extend(catalog::tables(session, &lakehouses)?.into_iter().map(|table| (table.full_name(), table.url)));
-        }
-    }
-    Ok(tables.into_iter().collect())
-}
-
-fn pin(session: &Session, tables: &[(String, String)], tally: &Mutex<Tally>) {
-    parallel::map(tables, session.settings.lakehouses.preload_workers, |(name, table)| {
-        let request = Request::Pin { table: table.clone() };
-        match session.mirror().and_then(|mirror| mirror.call::<Option<Shadow>>(request)) {
-            Ok(_) => tally.lock().mounted.push(name.clone()),
-            Err(error) => tally.lock().failed.push(format!("{name} ({error})")),
-        }
-    });
-    tally.lock().mounted.sort();
-}
-
-fn pin_now(session: &Session, wanted: &[String]) -> Result<Outcome> {
-    let tables = expand(session, wanted)?;
-    let tally = Mutex::new(Tally { total: tables.len(), ..Tally::default() });
-    pin(session, &tables, &tally);
-    Ok(tally.into_inner().outcome())
+fn pin_now(session: &Session, call: &Call, wanted: &[String]) -> Result<Outcome> {
+    let preload = Preload::plan(session.catalog()?, wanted)?;
+    preload.run(|| call.check().is_ok());
+    call.check()?;
+    let pinned = Pinned::of(&preload);
+    let names = if pinned.mounted.is_empty() { String::new() } else { format!(": {}", some_of(&pinned.mounted)) };
+    let text = format!("Mounted {}{names}", count(pinned.mounted.len(), "table"));
+    let data = json!({"mounted": pinned.mounted.len(), "failed": pinned.failed.len()});
+    Ok(Outcome { error: pinned.failures().map(Error::failed), ..Outcome::new(text, data) })
 }
 
 fn pin_in_background(session: &Arc<Session>, wanted: &[String]) -> Result<usize> {
-    let tables = expand(session, wanted)?;
-    let total = tables.len();
-    let tally = Arc::new(Mutex::new(Tally { total, ..Tally::default() }));
-    *session.preload.0.lock() = Some(tally.clone());
-    let session = session.clone();
+    let preload = Arc::new(Preload::plan(session.catalog()?, wanted)?);
+    *session.preload.0.lock() = Some(preload.clone());
+    let (session, total) = (session.clone(), preload.total());
     thread::spawn(move || {
-        pin(&session, &tables, &tally);
-        let tally = tally.lock();
-        session.notify(stack(
-            [format!("preloaded {}", count(tally.mounted.len(), "table"))].into_iter().chain(tally.failures()),
-        ));
+        preload.run(|| true);
+        let pinned = Pinned::of(&preload);
+        let heading = format!("preloaded {}", count(pinned.mounted.len(), "table"));
+        session.notify(stack([heading, pinned.failures().unwrap_or_default()]));
     });
     Ok(total)
 }
@@ -127,8 +97,8 @@ pub struct MountTable {
 impl Operation for MountTable {
     const SPEC: Spec = Spec::of::<Self>("mount_table", Effect::Prepares);
 
-    fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
-        pin_now(session, &[format!("{}.{}", self.lakehouse, self.table.replace('/', "."))])
+    fn run(self, session: &Arc<Session>, call: &Call) -> Result<Outcome> {
+        pin_now(session, call, &[format!("{}.{}", self.lakehouse, self.table.replace('/', "."))])
     }
 }
 
@@ -142,8 +112,8 @@ pub struct MountLakehouse {
 impl Operation for MountLakehouse {
     const SPEC: Spec = Spec::of::<Self>("mount_lakehouse", Effect::Prepares);
 
-    fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
-        pin_now(session, &[self.lakehouse])
+    fn run(self, session: &Arc<Session>, call: &Call) -> Result<Outcome> {
+        pin_now(session, call, &[self.lakehouse])
     }
 }
 
@@ -163,10 +133,10 @@ pub struct PreloadLakehouses {
 impl Operation for PreloadLakehouses {
     const SPEC: Spec = Spec::of::<Self>("preload_lakehouses", Effect::Prepares);
 
-    fn run(self, session: &Arc<Session>, _: &Call) -> Result<Outcome> {
+    fn run(self, session: &Arc<Session>, call: &Call) -> Result<Outcome> {
         let wanted = if self.lakehouses.is_empty() { vec!["all".to_owned()] } else { self.lakehouses };
         if self.wait {
-            return pin_now(session, &wanted);
+            return pin_now(session, call, &wanted);
         }
         let total = pin_in_background(session, &wanted)?;
         Ok(Outcome::new(format!("preload: started for {}", count(total, "table")), json!({"started": total})))

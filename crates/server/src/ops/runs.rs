@@ -13,7 +13,7 @@ use super::{Effect, Operation, Spec};
 use crate::calls::Call;
 use crate::outcome::{Error, Kind, Outcome, Result};
 use crate::session::Session;
-use crate::text::{abridge, aligned, count, one_line, stack};
+use crate::text::{abridge, aligned, count, last_lines_of, one_line, stack};
 
 const RUNS: usize = 10;
 /// Enough for a traceback.
@@ -92,12 +92,8 @@ impl Operation for FabricRuns {
 
 impl FabricRuns {
     fn last_lines(&self, log: &str) -> Vec<String> {
-        let wanted = self.contains.as_deref().unwrap_or_default().to_lowercase();
-        let matching = log.lines().rev().filter(|line| line.to_lowercase().contains(&wanted));
         let tidy = |line: &str| abridge(&one_line(&line.replace('\t', "    ")), LINE_BYTES, "Fabric has the rest");
-        let mut lines: Vec<_> = matching.take(self.lines.unwrap_or(LOG_LINES)).map(tidy).collect();
-        lines.reverse();
-        lines
+        last_lines_of(log, self.lines.unwrap_or(LOG_LINES), self.contains.as_deref()).into_iter().map(tidy).collect()
     }
 }
 

@@ -19,10 +19,6 @@ use crate::text::{aligned, count, some_of, stack};
 /// A few thousand tokens.
 const SHADOWS_SHOWN: usize = 200;
 
-fn name(shadow: &Shadow) -> String {
-    format!("{}.{}", shadow.lakehouse, shadow.table)
-}
-
 /// A leftover watermark would make a rerun skip its work, so edits are named whenever shadows end without them.
 pub fn leftover_edits(edits: &[Edit]) -> Option<String> {
     (!edits.is_empty()).then(|| {
@@ -60,7 +56,7 @@ impl Operation for ShadowStatus {
             listed => (listed?, None),
         };
         let (total, limit) = (shadows.len(), self.limit.unwrap_or(SHADOWS_SHOWN));
-        shadows.sort_by_cached_key(|shadow| (shadow.state == ShadowState::Read, name(shadow)));
+        shadows.sort_by_cached_key(|shadow| (shadow.state == ShadowState::Read, shadow.name()));
         shadows.truncate(limit);
 
         let version = |version: Option<u64>| version.map_or("-".to_owned(), |version| format!("v{version}"));
@@ -70,7 +66,7 @@ impl Operation for ShadowStatus {
                 (_, now) => version(now),
             };
             [
-                name(shadow),
+                shadow.name(),
                 word(shadow.state),
                 version(shadow.pinned_version),
                 shadow.local_commits.to_string(),
@@ -85,7 +81,7 @@ impl Operation for ShadowStatus {
         let entry = |shadow: &Shadow| {
             let Shadow { state, pinned_version, local_commits, upstream_version, .. } = shadow;
             json!({
-                "table": name(shadow), "state": state, "pinned_version": pinned_version,
+                "table": shadow.name(), "state": state, "pinned_version": pinned_version,
                 "local_commits": local_commits, "upstream_version": upstream_version,
             })
         };
@@ -131,7 +127,7 @@ impl Operation for DiscardShadow {
         let mirror = session.mirror()?;
         let discarded = mirror.call::<Vec<Shadow>>(Request::Discard { only, table: self.table.clone() });
         let shadows = discarded.map_err(|error| with_near_matches(session, &self.table.unwrap_or_default(), error))?;
-        let names: Vec<_> = shadows.iter().map(name).collect();
+        let names: Vec<_> = shadows.iter().map(Shadow::name).collect();
         let text = match names.len() {
             0 => "No shadow to discard".to_owned(),
             number => format!("Discarded {}: {}", count(number, "shadow"), some_of(&names)),
@@ -165,11 +161,11 @@ impl Operation for RestoreShadow {
         let removed = format!("{} and {}", count(removed_commits, "commit"), count(removed_files, "file"));
         let text = format!(
             "{} restored to version {}, counted in local commits; {removed} removed",
-            name(&shadow),
+            shadow.name(),
             self.version
         );
         let data = json!({
-            "table": name(&shadow), "restored_to": self.version,
+            "table": shadow.name(), "restored_to": self.version,
             "removed_commits": removed_commits, "removed_files": removed_files,
         });
         with_leftovers(&mirror, Outcome::new(text, data))

@@ -28,6 +28,7 @@ pub use self::mirror::Mirror;
 pub use self::progress::{Cost, Progress};
 pub use self::turn::Turn;
 use crate::calls::{Call, Calls};
+use crate::catalog::Catalog;
 use crate::kernel::Kernel;
 use crate::ops::{self, Operation, Spec, preload};
 use crate::outcome::{Error, Outcome, Result};
@@ -93,6 +94,10 @@ impl Session {
         let mirror = link.insert(Link::start(&self.python, &settings, self.launch.clone())?).mirror.clone();
         self.announce(&mirror)?;
         Ok(mirror)
+    }
+
+    pub fn catalog(&self) -> Result<Catalog> {
+        Ok(Catalog::new(self.mirror()?.client, self.settings.lakehouses.preload_workers))
     }
 
     fn announce(&self, mirror: &Mirror) -> Result<()> {

@@ -9,7 +9,7 @@ use super::Session;
 use crate::calls::Call;
 use crate::ops::Operation;
 use crate::ops::files::SyncFiles;
-use crate::text::size;
+use crate::text::{seconds, size};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Progress {
@@ -40,7 +40,7 @@ impl Session {
         let after = self.traffic();
         *self.last_cost.lock() = Some(Cost {
             call: call.name,
-            elapsed_s: (call.began.elapsed() - waited).as_millis() as f64 / 1000.0,
+            elapsed_s: seconds(call.began.elapsed() - waited),
             bytes_from_network: after.bytes_from_network.saturating_sub(before.bytes_from_network),
             bytes_from_cache: after.bytes_from_cache.saturating_sub(before.bytes_from_cache),
         });

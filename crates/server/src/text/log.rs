@@ -13,11 +13,13 @@ pub(crate) fn last_lines(path: &Path, most: usize, wanted: Option<&str>) -> io::
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(SEARCHED)))?;
     let mut bytes = Vec::new();
     file.take(SEARCHED).read_to_end(&mut bytes)?;
+    Ok(last_lines_of(&String::from_utf8_lossy(&bytes), most, wanted).into_iter().map(str::to_owned).collect())
+}
 
+pub(crate) fn last_lines_of<'a>(text: &'a str, most: usize, wanted: Option<&str>) -> Vec<&'a str> {
     let wanted = wanted.map(str::to_lowercase);
-    let text = String::from_utf8_lossy(&bytes);
     let matches = |line: &&str| wanted.as_ref().is_none_or(|wanted| line.to_lowercase().contains(wanted));
-    let mut lines: Vec<_> = text.lines().rev().filter(matches).take(most).map(str::to_owned).collect();
+    let mut lines: Vec<_> = text.lines().rev().filter(matches).take(most).collect();
     lines.reverse();
-    Ok(lines)
+    lines
 }

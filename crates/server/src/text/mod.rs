@@ -3,7 +3,7 @@
 mod log;
 mod table;
 
-pub(crate) use log::last_lines;
+pub(crate) use log::{last_lines, last_lines_of};
 pub use table::render_table;
 pub(crate) use table::{Rows, aligned, one_line, plain};
 
@@ -23,6 +23,11 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),
     }
+}
+
+/// To the millisecond, as results give their times.
+pub(crate) fn seconds(time: std::time::Duration) -> f64 {
+    time.as_millis() as f64 / 1000.0
 }
 
 pub(crate) fn size(bytes: u64) -> String {

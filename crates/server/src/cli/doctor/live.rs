@@ -5,7 +5,8 @@
 
 use lsm_config::{Secret, is_loopback};
 use lsm_mirror::report::Lakehouse;
-use lsm_mirror::{ONELAKE_HOST, http};
+use lsm_mirror::{DFS_API_VERSION, FABRIC_API, ONELAKE_HOST, http};
+use lsm_vfs::api::Request;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::HeaderMap;
 use reqwest::{Method, Url};
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::cli::context::Context;
 use crate::cli::{account, sandboxes};
-use crate::ops::{catalog, word};
+use crate::ops::word;
 use crate::outcome::{Error, Kind, Outcome, Result};
 use crate::process;
 use crate::text::{aligned, count};
@@ -123,7 +124,8 @@ impl Service {
         let encode = |text| utf8_percent_encode(text, RESERVED);
         let query: Vec<_> = query.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect();
         let url = format!("{}/{}?{}", self.base, encode(path), query.join("&"));
-        let mut request = self.client.request(method, url.trim_end_matches('?')).header("x-ms-version", "2021-06-08");
+        let mut request =
+            self.client.request(method, url.trim_end_matches('?')).header("x-ms-version", DFS_API_VERSION);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.expose());
         }
@@ -160,13 +162,13 @@ pub fn run(context: &Context) -> Result<Outcome> {
     }
     let lakehouse = sandboxes::in_throwaway(context, settings.clone(), |settings| {
         context.with_own_daemon(settings, |mirror| {
-            let first = catalog::lakehouses(mirror)?.into_iter().next();
+            let first = mirror.call::<Vec<Lakehouse>>(Request::Lakehouses { workspace: None })?.into_iter().next();
             mirror.info()?.default_lakehouse.or(first).ok_or_else(|| Error::failed("the workspace has no lakehouse"))
         })
     })?;
     let [storage, rest] = account::tokens(context, ["storage", "pbi"])?;
     let onelake = Service::new(&settings.endpoints.onelake, &format!("https://{ONELAKE_HOST}"), storage)?;
-    let fabric = Service::new(&settings.endpoints.fabric, "https://api.fabric.microsoft.com/v1", rest)?;
+    let fabric = Service::new(&settings.endpoints.fabric, FABRIC_API, rest)?;
 
     let mut report = Report::default();
     let checked = process::until_signal(async {
