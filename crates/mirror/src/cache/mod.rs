@@ -26,8 +26,8 @@ const MAX_RUN: u64 = 8;
 const RUNS_TO_READER: u64 = 24;
 /// 32 requests ahead of one reader, which is twice what fills a 2 Gbit/s link.
 const MAX_WINDOW: u64 = 64 << 20;
-/// A long read is fetched in this many requests, which together fill a link ten times as fast as one connection.
-const RUNS_PER_READ: u64 = 8;
+/// A long read is fetched in this many requests, so that Spark's 4 MiB take about two round trips.
+const RUNS_PER_READ: u64 = 4;
 const SEEDING_THREADS: usize = 4;
 /// Files whose readers are followed at once.
 const FOLLOWED_FILES: u64 = 1024;
