@@ -53,6 +53,7 @@ def test_mount_gives_a_script_the_sandbox(site, profile):
         for mode in ("lazy", "mirror"):
             with local_spark_mcp.mount({"files.mode": mode}, sandbox=mode) as lake:
                 assert "AZURE_CLIENT_SECRET" not in os.environ
+                assert os.environ["AZURE_TOKEN_CREDENTIALS"] == "AzureCliCredential"
                 pandas.read_csv("/lakehouse/default/Files/raw/countries.csv").to_csv("/lakehouse/Gold/Files/copy.csv")
                 print(len(subprocess.check_output(["cat", lake.path / "Gold/Files/copy.csv"]).splitlines()))
                 print([edit["path"] for edit in lake.edits()])

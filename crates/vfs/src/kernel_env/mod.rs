@@ -84,6 +84,8 @@ fn hide_sign_in(command: &mut Command, sandbox_dir: &Path) {
             command.env_remove(name);
         }
     }
+    // Keeps `DefaultAzureCredential` from a managed identity, PowerShell and the editor.
+    command.env("AZURE_TOKEN_CREDENTIALS", "AzureCliCredential");
     // `az` and `azd` look for the user's sign-in in these folders.
     let signed_out = sandbox_dir.join("signed-out");
     command.env("AZURE_CONFIG_DIR", signed_out.join("az")).env("AZD_CONFIG_DIR", signed_out.join("azd"));
