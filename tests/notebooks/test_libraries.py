@@ -179,6 +179,19 @@ assert not fs.exists(ABFSS + "/Files/fsspec")
 """)
 
 
+def test_arrows_azure_file_system_is_the_sandbox(plain):
+    plain.code(f"""{SETUP}
+import pyarrow.fs, pyarrow.parquet
+closed = {{"blob_storage_authority": "127.0.0.1:9", "dfs_storage_authority": "127.0.0.1:9"}}
+azure = pyarrow.fs.AzureFileSystem("onelake", account_key="bWFkZS11cA==", **closed)
+path = "{WORKSPACE}/Sales.Lakehouse/Files/arrow-azure.parquet"
+pyarrow.parquet.write_table(pyarrow.table(frame), path, filesystem=azure)
+assert pyarrow.parquet.read_table(path, filesystem=azure).num_rows == 2
+assert pd.read_parquet("/lakehouse/default/Files/arrow-azure.parquet").equals(frame)
+azure.delete_file(path)
+""")
+
+
 def test_azures_own_clients_cannot_change_storage(plain):
     plain.code(f"""{SETUP}{AZURE_SDK}
 blob = "https://made-up.blob.core.windows.net/c/a"

@@ -93,7 +93,13 @@ def _pyarrow_fs(fs: Any) -> None:
         local = None if filesystem else lake.current().for_native_code(path)
         return original(local or path, filesystem, *args, **kwargs)
 
+    def azure(_: Any, account_name: str, *__: Any, **___: Any) -> Any:
+        return fs.PyFileSystem(fs.FSSpecHandler(lake_filesystem(account_name)))
+
     around(fs, "_resolve_filesystem_and_path", resolve)
+    # Asking a build without it for the name raises an ImportError.
+    if "AzureFileSystem" in vars(fs):
+        around(fs, "AzureFileSystem", azure)
 
 
 def _deltalake(deltalake: Any) -> None:

@@ -61,7 +61,7 @@ def localize(owner: Any, name: str, position: int = 0, write: bool = False) -> N
     around(owner, name, call)
 
 
-def lake_filesystem() -> Any:
+def lake_filesystem(account_name: str | None = None) -> Any:
     from .filesystem import LakeFileSystem
 
-    return LakeFileSystem()
+    return LakeFileSystem(account_name=account_name)
