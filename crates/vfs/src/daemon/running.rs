@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use lsm_config::Settings;
 use lsm_mirror::report::{Cleared, Direction, Synced};
 use lsm_mirror::sandbox::{self, Sandbox};
-use lsm_mirror::{Credential, LakePath, Mirror, Purpose, Result};
+use lsm_mirror::{Credential, ErrorKind, LakePath, Mirror, Purpose, Result};
 
 use super::{Launch, log, mountpoint};
 use crate::api::{self, Info, PresenterKind};
@@ -120,7 +120,10 @@ impl Daemon {
 
     pub fn flush(&self) -> Result<()> {
         self.settle()?;
-        self.mirror.flush()?;
+        // Whoever is told of a conflict must find the other version in place, which is otherwise shown a moment later.
+        self.mirror.flush().inspect_err(|error| {
+            self.presenter.iter().filter(|_| error.kind == ErrorKind::Conflict).for_each(|shown| shown.all_changed());
+        })?;
         self.with_intake(Intake::take_refusals)
     }
 
