@@ -98,5 +98,6 @@ def test_a_copy_stops_when_its_caller_hangs_up(lake):
         mount.api.socket.shutdown(socket.SHUT_RDWR)
     lake.emulator.configure(faults={})
     eventually(lambda: any("given up" in line for line in mount.audit()))
-    assert mount.restart().stop() == 0
-    assert os.listdir(lake.files / "many") == []
+    eventually(lambda: os.listdir(lake.files / "many") == [])
+    assert mount.stop() == 0
+    assert "append" not in [change["operation"] for change in lake.emulator.changes()]
