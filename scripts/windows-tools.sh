@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sourced by the scripts that build for Windows on Linux.
 
-export PATH=$PATH:$HOME/.cargo/bin
+export PATH=$HOME/.cargo/bin:$PATH
 target=x86_64-pc-windows-gnu
 
 # Arguments: a program, and the package that has it on Debian and on Fedora.
