@@ -110,6 +110,15 @@ def test_refusals_name_their_setting_and_nothing_else(site):
     assert "Sales.orders" in line and "as_of" in line
 
 
+def test_only_a_log_with_a_commit_makes_a_table_and_offline_agrees(site):
+    (site.gold / "Tables/dbo/failed/_delta_log/_commits").mkdir(parents=True)
+    (site.gold / "Tables/dbo/loose").mkdir()
+    listed = "Gold (1 table):\n  dbo.revenue\n"
+    assert site.lsm("tables", "Gold").stdout == listed
+    site.emulator.configure(mode="outage")
+    assert site.lsm("tables", "Gold", "--offline").stdout == listed
+
+
 def test_sync_then_offline(site):
     assert data(site, "sync", "raw")["transferred"] == 1
     assert "1 file" in site.lsm("status").stdout

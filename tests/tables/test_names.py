@@ -143,8 +143,9 @@ def test_a_first_write_that_failed_leaves_no_table_and_can_be_repeated(lab):
     assert "oops" in lab.error(
         "run_code", code="spark.sql(\"SELECT int(raise_error('oops')) n\").write.saveAsTable('failed')"
     )
+    assert lab.sql("SHOW TABLES LIKE 'failed*'") == []
     assert value(lab, "[spark.catalog.tableExists(name) for name in ('failed', 'failed_on_fabric')]") == [False, False]
-    assert lab.sql("SHOW TABLES LIKE 'failed'") == []
+    assert lab.sql("SHOW TABLES LIKE 'failed*'") == []
     for name in ("failed", "failed_on_fabric"):
         lab.code(f"spark.range(1).write.saveAsTable('{name}')")
         assert rows(lab, name) == [[0]]

@@ -123,7 +123,7 @@ impl Mirror {
 
     /// The tables among `dirs`, and the rest.
     fn split_tables(&self, dirs: Vec<LakePath>) -> Result<(Vec<LakePath>, Vec<LakePath>)> {
-        let answers = tasks::parallel_map(&dirs, tasks::MAX_REQUESTS, |dir| self.is_table(dir));
+        let answers = tasks::parallel_map(&dirs, tasks::MAX_REQUESTS, |dir| self.has_commits(dir));
         let (mut tables, mut others) = (Vec::new(), Vec::new());
         for (dir, is_table) in dirs.into_iter().zip(answers) {
             // One that cannot be looked into is listed, so that using it says why.
@@ -135,15 +135,32 @@ impl Mirror {
         Ok((tables, others))
     }
 
+    /// As [`is_table`](Self::is_table), but its one request goes to the log, and so also sees that a store's is empty.
+    fn has_commits(&self, dir: &LakePath) -> Result<bool> {
+        let log = self.follow(dir)?.child(DELTA_LOG);
+        self.open_appeared_folders(&log)?;
+        let tree = self.layer().tree();
+        let is_untouched = matches!(tree.lower(&log), Ok(Lower::Live)) && tree.children(&log).next().is_none();
+        drop(tree);
+        if is_untouched { self.listings.has_commits(&log) } else { self.is_table(dir) }
+    }
+
+    /// Lists the folder, which a reader of the table needs next. A log of the store's is taken to hold a commit.
     fn is_table(&self, dir: &LakePath) -> Result<bool> {
         let log = dir.child(DELTA_LOG);
         if !self.look(&log)?.value.is_some_and(|node| node.is_dir()) {
             return Ok(false);
         }
-        // A write that fails leaves a log without a commit. Only a log of the store's is not worth a listing to see.
+        // A write that fails leaves a log without a commit.
         let tree = self.layer().tree();
-        let is_new = matches!(tree.lower(&log), Ok(Lower::Nothing));
-        Ok(!is_new || tree.children(&log).any(|(name, _)| delta_log::version_of(name).is_some()))
+        let is_empty = match tree.lower(&log) {
+            Ok(Lower::Nothing) => true,
+            Ok(Lower::Frozen(snapshot, inside)) => {
+                !snapshot.entries(&inside).iter().any(|entry| delta_log::version_of(&entry.name).is_some())
+            }
+            _ => false,
+        };
+        Ok(!is_empty || tree.children(&log).any(|(name, _)| delta_log::version_of(name).is_some()))
     }
 }
 

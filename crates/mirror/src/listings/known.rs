@@ -18,6 +18,8 @@ pub(super) struct Known {
     /// What was learned of single names after the listing, and when.
     pub facts: BTreeMap<Arc<str>, (Instant, Option<Arc<Remote>>)>,
     pub questions: usize,
+    /// For a `_delta_log`.
+    pub had_commits_at: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -68,11 +70,11 @@ impl Known {
         let is_listed =
             |name: &str| listing.iter().flat_map(|listing| &listing.entries).any(|all| find(all, name).is_some());
         facts.retain(|name, (_, entry)| entry.is_some() || is_listed(name));
-        Self { listing: listing.map(|listing| Listing { complete: false, ..listing }), facts, questions: 0 }
+        Self { listing: listing.map(|listing| Listing { complete: false, ..listing }), facts, ..Self::default() }
     }
 
     pub fn is_useful(&self, oldest: Oldest) -> bool {
-        let times = self.listing.iter().map(|listing| listing.asked_at);
+        let times = self.listing.iter().map(|listing| listing.asked_at).chain(self.had_commits_at);
         times.chain(self.facts.values().map(|(at, _)| *at)).any(|at| oldest.admits(at))
     }
 }

@@ -16,11 +16,13 @@ use stored::Stored;
 
 use crate::cache::disk::Disk;
 use crate::guess::Habits;
-use crate::store::{Entries, Reach, Remote, Store, UPLOAD_PREFIX};
+use crate::store::{Entries, Found, Reach, Remote, Store, UPLOAD_PREFIX};
 use crate::{DELTA_LOG, ErrorKind, LakePath, Result, Seen, delta_log, error};
 
 /// Expired folders are dropped whenever the number of folders has doubled, from this many on.
 const FIRST_SWEEP: usize = 1024;
+/// More than a failed write leaves in a log.
+const FIRST_LOG_NAMES: usize = 16;
 
 pub(crate) struct Listings {
     store: Arc<dyn Store>,
@@ -80,6 +82,33 @@ impl Listings {
         };
         let listing = listing.ok_or_else(|| error::not_found(dir))?;
         Ok(Seen { value: listing.value, fresh_until: listing.fresh_until + ttl })
+    }
+
+    /// Whether `log` is there and holds a commit, in one small request. Its names are not kept: offline, they would
+    /// lead to commits that were never fetched.
+    pub fn has_commits(&self, log: &LakePath) -> Result<bool> {
+        let table = log.parent().ok_or_else(|| error::not_found(log))?;
+        if self.offline {
+            return self.stored.has_commits(log).map_or_else(|| Ok(self.stat(log)?.value.is_some()), Ok);
+        }
+        let (folder, oldest, asked_at) = (self.folder(log), Oldest::new(self.ttl), Instant::now());
+        if folder.known.lock().had_commits_at.is_some_and(|at| oldest.admits(at)) {
+            return Ok(true);
+        }
+        if let Some((_, None)) = self.folder(&table).known.lock().answer(DELTA_LOG, oldest) {
+            return Ok(false);
+        }
+        let found = absent_as_none(self.store.list(log, Reach::FirstPage(FIRST_LOG_NAMES)));
+        let found = found.map_err(|error| error.context(log))?;
+        if found.is_none() {
+            self.learn_at(log, None, asked_at);
+        }
+        let has_commits = found.is_some_and(|Found { entries, complete }| {
+            !complete || entries.iter().any(|(_, entry)| delta_log::version_of(&entry.name).is_some())
+        });
+        self.stored.keep_has_commits(log, has_commits);
+        folder.known.lock().had_commits_at = has_commits.then_some(asked_at);
+        Ok(has_commits)
     }
 
     /// What is at `path`, which must lie below a volume.

@@ -6,13 +6,14 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::LakePath;
 use crate::cache::disk::{Disk, Key};
 use crate::store::{Entries, Remote, find};
+use crate::{LakePath, delta_log};
 
 const WHOLE: &str = "listing";
 const PART: &str = "first page";
 const ENTRY: &str = "entry";
+const HAS_COMMITS: &str = "has commits";
 
 /// Without a disk where the store is a local folder, which is never out of reach.
 pub(super) struct Stored(pub Option<Arc<Disk>>);
@@ -24,6 +25,19 @@ impl Stored {
 
     pub fn keep_entry(&self, path: &LakePath, entry: Option<&Arc<Remote>>) {
         self.write(ENTRY, path, entry);
+    }
+
+    pub fn keep_has_commits(&self, log: &LakePath, has_commits: bool) {
+        self.write(HAS_COMMITS, log, Some(&has_commits));
+    }
+
+    /// A table that was empty when it was listed may have been read since.
+    pub fn has_commits(&self, log: &LakePath) -> Option<bool> {
+        let asked = self.read(HAS_COMMITS, log).and_then(|(at, answer)| Some((at, answer?)));
+        let listed = self.read::<Entries>(WHOLE, log).map(|(at, entries)| {
+            (at, entries.is_some_and(|all| all.iter().any(|entry| delta_log::version_of(&entry.name).is_some())))
+        });
+        asked.max(listed).map(|(_, answer)| answer)
     }
 
     /// The outer `None` means not known, and the inner one known to be absent.
