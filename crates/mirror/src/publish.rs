@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::change::{Afterwards, OnConflict, Sender, Sending};
+use crate::change::{Afterwards, Appends, OnConflict, Sender, Sending};
 use crate::overlay::{Beneath, Entry, Slot, Tree, next_id};
 use crate::report::{Progress, Published, ShadowState, Synced};
 use crate::shadows::{self, Shadowed};
@@ -82,10 +82,12 @@ impl Mirror {
         }
         if !dry_run && published.refused.is_empty() {
             for (files, commits) in table_steps {
-                tasks::try_map(&files, PARALLEL_SENDS, |step| self.take(sender, step, true))?;
-                commits.iter().try_for_each(|step| self.take(sender, step, true).map(drop))?;
+                tasks::try_map(&files, PARALLEL_SENDS, |step| self.take(sender, step, Appends::Needed))?;
+                commits.iter().try_for_each(|step| self.take(sender, step, Appends::Needed).map(drop))?;
             }
-            self.send_files(sender, &file_steps, true, &mut receipts)?.into_iter().collect::<Result<()>>()?;
+            self.send_files(sender, &file_steps, Appends::Needed, &mut receipts)?
+                .into_iter()
+                .collect::<Result<()>>()?;
         }
         Ok(published)
     }
@@ -116,7 +118,7 @@ impl Mirror {
                 Verdict::Refused(why) => synced.errors.push(format!("{path}: {why}")),
             }
         }
-        for (step, outcome) in steps.iter().zip(self.send_files(sender, &steps, false, &mut receipts)?) {
+        for (step, outcome) in steps.iter().zip(self.send_files(sender, &steps, Appends::NotNeeded, &mut receipts)?) {
             match outcome {
                 Ok(()) => (synced.transferred, synced.bytes) = (synced.transferred + 1, synced.bytes + step.size()),
                 Err(error) => synced.errors.push(error.message),
@@ -253,7 +255,7 @@ impl Mirror {
         &self,
         sender: &Sender,
         steps: &[Step],
-        appendable: bool,
+        appends: Appends,
         receipts: &mut Receipts,
     ) -> Result<Vec<Result<()>>> {
         *self.progress.lock() = Progress {
@@ -261,7 +263,7 @@ impl Mirror {
             bytes_total: steps.iter().map(Step::size).sum(),
             ..Progress::default()
         };
-        let outcomes = tasks::parallel_map(steps, PARALLEL_SENDS, |step| self.take(sender, step, appendable));
+        let outcomes = tasks::parallel_map(steps, PARALLEL_SENDS, |step| self.take(sender, step, appends));
         let outcomes =
             outcomes.into_iter().map(|outcome| outcome.map(|receipt| receipts.etags.extend(receipt))).collect();
         sandbox::write_json(&receipts.file, &receipts.etags)?;
@@ -269,11 +271,11 @@ impl Mirror {
     }
 
     /// Returns the receipt for a file that was stored.
-    fn take(&self, sender: &Sender, step: &Step, appendable: bool) -> Result<Option<(LakePath, Box<str>)>> {
+    fn take(&self, sender: &Sender, step: &Step, appends: Appends) -> Result<Option<(LakePath, Box<str>)>> {
         let receipt = match step {
             Step::Put(path, file, expect) => {
                 let (on_conflict, afterwards) = (OnConflict::Fail, Afterwards::Version);
-                let how = Sending { path, id: next_id(), expect, on_conflict, appendable, afterwards };
+                let how = Sending { path, id: next_id(), expect, on_conflict, appends, afterwards };
                 let stored = self.send(sender, &self.payload(file), &how)?;
                 Some((path.clone(), stored.version().entry.etag.clone()))
             }

@@ -1,7 +1,7 @@
 //! The workspace's lakehouses and tables by name, for the operations and for the kernel.
 
-use lsm_mirror::parallel_map;
 use lsm_mirror::report::{Lakehouse, Located, Table, Tables};
+use lsm_mirror::try_map;
 use lsm_notebook::spark_error::suggest_tables;
 use lsm_vfs::api::{Client, Request};
 
@@ -49,7 +49,7 @@ impl Catalog {
     }
 
     pub(crate) fn tables(&self, lakehouses: &[Lakehouse]) -> Result<Vec<Named>> {
-        let list = |lakehouse: &Lakehouse| -> Result<Vec<Named>> {
+        let list = |lakehouse: &Lakehouse| -> lsm_mirror::Result<Vec<Named>> {
             let workspace = Some(lakehouse.workspace_id.clone());
             let listed: Tables = self.client.call(&Request::Tables { lakehouse: lakehouse.id.clone(), workspace })?;
             let name = |Table { schema, name, url }| {
@@ -58,8 +58,7 @@ impl Catalog {
             };
             Ok(listed.tables.into_iter().map(name).collect())
         };
-        let lists = parallel_map(lakehouses, self.workers, list);
-        Ok(lists.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        Ok(try_map(lakehouses, self.workers, list)?.into_iter().flatten().collect())
     }
 
     /// Every table of the workspace.

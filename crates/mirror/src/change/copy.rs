@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::draft::Destination;
-use super::{Afterwards, IfExists};
+use super::{Afterwards, Appends, IfExists};
 use crate::error::on_disk;
 use crate::payload::Payload;
 use crate::{ErrorKind, FileRef, LakePath, Mirror, Node, Result, delta_log, tasks, windows_names};
@@ -127,7 +127,10 @@ impl Mirror {
             Payload::new(original.size, |offset, length| go_on().and_then(|()| original.read(offset, length as u64)));
         go_on()?;
         match (target, &self.sender) {
-            (Target::Lake(to), Some(sender)) => self.send_to(sender, to, &payload, !how.fast, Afterwards::Nothing),
+            (Target::Lake(to), Some(sender)) => {
+                let appends = if how.fast { Appends::NotNeeded } else { Appends::Needed };
+                self.send_to(sender, to, &payload, appends, Afterwards::Nothing)
+            }
             (Target::Lake(to), None) => {
                 let mut draft = self.draft_for(to.clone())?;
                 payload.copy(|_, bytes| draft.append(bytes))?;

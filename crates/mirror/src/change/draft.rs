@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::send::{Afterwards, OnConflict, Sending, Stored};
+use super::send::{Afterwards, Appends, OnConflict, Sending, Stored};
 use super::{Removal, Sender, check_removal};
 use crate::file::{Content, File};
 use crate::node::Stamps;
@@ -85,7 +85,7 @@ impl Mirror {
     pub fn finish(&self, Draft { to, blob, size }: Draft) -> Result<()> {
         let file = File::new(Content::Local(blob), size, Stamps::new(Some(0o644)));
         if let Some(sender) = &self.sender {
-            return self.send_to(sender, &to, &self.payload(&FileRef::of(file)), true, Afterwards::Bytes);
+            return self.send_to(sender, &to, &self.payload(&FileRef::of(file)), Appends::Needed, Afterwards::Bytes);
         }
         to.real.parent().map_or(Ok(()), |dir| self.make_dirs(&dir))?;
         self.add_local(&self.prepare_new(&to.real)?, Entry::File(file), to.replace)?;
@@ -98,14 +98,14 @@ impl Mirror {
         sender: &Sender,
         Destination { path, real, replace, seen }: &Destination,
         payload: &Payload,
-        appendable: bool,
+        appends: Appends,
         afterwards: Afterwards,
     ) -> Result<()> {
         if delta_log::is_commit(real) {
             self.flush()?;
         }
         let on_conflict = if *replace { OnConflict::KeepBoth } else { OnConflict::Fail };
-        let how = Sending { path: real, id: next_id(), expect: seen, on_conflict, appendable, afterwards };
+        let how = Sending { path: real, id: next_id(), expect: seen, on_conflict, appends, afterwards };
         let stored = self.send(sender, payload, &how);
         match stored.map_err(|error| self.blame_file_above(real, error))? {
             Stored::InPlace(_) => self.journal.clear(real)?,

@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub use copy::{Copying, Place};
 pub use draft::{Draft, IfExists};
 pub use import::Tag;
-pub(crate) use send::{Afterwards, OnConflict, Sending};
+pub(crate) use send::{Afterwards, Appends, OnConflict, Sending};
 pub(crate) use sender::Sender;
 pub use uploads::OpenForWriting;
 pub(crate) use uploads::Uploads;
@@ -96,7 +96,7 @@ impl Mirror {
             Some(sender) => {
                 self.flush()?;
                 let (to, _) = self.destination(&real, IfExists::Fail)?;
-                self.send_to(sender, &to, &self.payload(file), true, Afterwards::Bytes)?;
+                self.send_to(sender, &to, &self.payload(file), Appends::Needed, Afterwards::Bytes)?;
             }
             None => {
                 let file = file.editable();

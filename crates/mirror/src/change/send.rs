@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::Sender;
+use super::sender::{Moved, Sender};
 use crate::payload::Payload;
 use crate::store::{Expect, Remote, Version};
 use crate::{Error, ErrorKind, LakePath, Mirror, Result, delta_log, error};
@@ -17,9 +17,7 @@ pub(crate) struct Sending<'a> {
     pub id: u64,
     pub expect: &'a Expect,
     pub on_conflict: OnConflict,
-    /// Whether Hadoop must be able to append to it, as it can to what Spark and `notebookutils.fs` write on Fabric.
-    /// It cannot to what Fabric's mount and `fastcp` write, which use the Blob API.
-    pub appendable: bool,
+    pub appends: Appends,
     pub afterwards: Afterwards,
 }
 
@@ -28,6 +26,15 @@ pub(crate) enum OnConflict {
     Fail,
     /// Ours is stored under another name. Nothing in a Delta log ever is.
     KeepBoth,
+}
+
+/// Whether Hadoop must be able to append to the stored file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Appends {
+    /// As to what Spark and `notebookutils.fs` write on Fabric.
+    Needed,
+    /// It cannot to what Fabric's mount and `fastcp` write, which use the Blob API.
+    NotNeeded,
 }
 
 /// What the sender needs of the stored file.
@@ -67,7 +74,7 @@ impl Mirror {
 
         let is_data_file = delta_log::is_data_file(path.name());
         // A log keeps to the rename, whose condition Microsoft documents for OneLake.
-        let is_final = (is_data_file || !how.appendable) && path.delta_log().is_none();
+        let is_final = (is_data_file || how.appends == Appends::NotNeeded) && path.delta_log().is_none();
         let mut reply_was_lost = false;
         if is_final && *how.expect == Expect::Absent && sender.can_put(path, payload.size) {
             match sender.put_new(path, payload) {
@@ -87,12 +94,12 @@ impl Mirror {
         };
         let place = |path: &LakePath, expect| {
             let recognize = (how.afterwards != Afterwards::Nothing).then_some(&is_ours as _);
-            let entry = sender.rename(&temporary, &uploaded, path, expect, recognize)?;
+            let Moved { entry, is_known } = sender.rename(&temporary, &uploaded, path, expect, recognize)?;
             sender.temporaries.forget(&temporary);
-            if entry.is_none() && recognize.is_some() {
+            if !is_known && recognize.is_some() {
                 self.announce(path);
             }
-            Ok(entry.map_or_else(|| Version { dir: dir.clone(), entry: uploaded.renamed(path).into() }, stored_as))
+            Ok(if is_known { stored_as(entry) } else { Version { dir: dir.clone(), entry } })
         };
 
         let outcome = place(path, how.expect).map(Stored::InPlace).or_else(|error: Error| {

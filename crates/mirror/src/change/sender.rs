@@ -21,6 +21,13 @@ const AUDIT_LOG: &str = "audit.jsonl";
 /// Whether the file that has a name now is the one that was renamed to it, given the MD5 stored with it.
 type Recognize<'a> = &'a dyn Fn(&Arc<Remote>, Option<String>) -> bool;
 
+/// What a renamed file or folder has become.
+pub(super) struct Moved {
+    pub entry: Arc<Remote>,
+    /// If not, `entry` has the old ETag, which makes the next change a conflict.
+    pub is_known: bool,
+}
+
 pub(crate) struct Sender {
     permit: WritePermit,
     store: Arc<dyn Store>,
@@ -52,8 +59,8 @@ impl Sender {
         Ok(())
     }
 
-    /// Returns what `source` has become. OneLake gives a file a new ETag and need not say which, so that is known only
-    /// if there is a way to `recognize` the file. Going on with the old one makes the next change a conflict.
+    /// OneLake gives a file a new ETag and need not say which, so that is known only if there is a way to `recognize`
+    /// the file.
     pub(super) fn rename(
         &self,
         from: &LakePath,
@@ -61,16 +68,17 @@ impl Sender {
         to: &LakePath,
         expect: &Expect,
         recognize: Option<Recognize>,
-    ) -> Result<Option<Arc<Remote>>> {
+    ) -> Result<Moved> {
         let rename = || self.store.rename(self.permit, from, source, to, expect);
-        let moved = self.audited("rename", from, Some(to), rename)?.map(Arc::new).or_else(|| {
+        let found = self.audited("rename", from, Some(to), rename)?.map(Arc::new).or_else(|| {
             let recognize = recognize?;
             let (found, md5) = self.store.stat_with_md5(to).ok()??;
             Some(Arc::new(found)).filter(|found| !found.is_dir && found.size == source.size && recognize(found, md5))
         });
+        let moved = Moved { is_known: found.is_some(), entry: found.unwrap_or_else(|| source.renamed(to).into()) };
         self.listings.learn(from, None);
-        self.listings.learn(to, Some(moved.clone().unwrap_or_else(|| source.renamed(to).into())));
-        if moved.is_none() {
+        self.listings.learn(to, Some(moved.entry.clone()));
+        if !moved.is_known {
             self.listings.forget(to);
         }
         Ok(moved)

@@ -43,7 +43,7 @@ impl Mirror {
                 [from, to].into_iter().for_each(|path| self.announce(path));
                 return Err(unseen_change(error));
             }
-            other => other?.unwrap_or_else(|| source.renamed(to).into()),
+            other => other?.entry,
         };
         if source.is_dir {
             self.catalog.forget_shortcuts();

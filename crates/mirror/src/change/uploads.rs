@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::send::{Afterwards, OnConflict, Sending, Stored};
+use super::send::{Afterwards, Appends, OnConflict, Sending, Stored};
 use super::{Sender, is_same};
 use crate::file::{Content, File};
 use crate::overlay::Slot;
@@ -285,7 +285,7 @@ impl Mirror {
                     id: file.id,
                     expect: &Expect::of(slot.base.as_deref()),
                     on_conflict: OnConflict::KeepBoth,
-                    appendable: false,
+                    appends: Appends::NotNeeded,
                     afterwards: Afterwards::Bytes,
                 };
                 self.send(sender, &self.payload(&FileRef::of(file.clone())), &how)?
