@@ -188,6 +188,10 @@ path = "{WORKSPACE}/Sales.Lakehouse/Files/arrow-azure.parquet"
 pyarrow.parquet.write_table(pyarrow.table(frame), path, filesystem=azure)
 assert pyarrow.parquet.read_table(path, filesystem=azure).num_rows == 2
 assert pd.read_parquet("/lakehouse/default/Files/arrow-azure.parquet").equals(frame)
+for url in (ABFSS, HTTPS):
+    found, inside = pyarrow.fs.FileSystem.from_uri(url + "/Files/arrow-azure.parquet")
+    assert found.type_name.startswith("py::") and pyarrow.parquet.read_table(inside, filesystem=found).num_rows == 2
+assert pyarrow.fs.FileSystem.from_uri("file:///tmp")[0].type_name == "local"
 azure.delete_file(path)
 """)
 

@@ -93,10 +93,15 @@ def _pyarrow_fs(fs: Any) -> None:
         local = None if filesystem else lake.current().for_native_code(path)
         return original(local or path, filesystem, *args, **kwargs)
 
-    def azure(_: Any, account_name: str, *__: Any, **___: Any) -> Any:
+    def azure(_: Any, account_name: str | None, *__: Any, **___: Any) -> Any:
         return fs.PyFileSystem(fs.FSSpecHandler(lake_filesystem(account_name)))
 
+    def from_uri(original: Callable[..., Any], uri: Any) -> Any:
+        url = lake.storage_url(_as_abfss(uri))
+        return (azure(None, None), lake_filesystem()._strip_protocol(url)) if url else original(uri)
+
     around(fs, "_resolve_filesystem_and_path", resolve)
+    around(fs.FileSystem, "from_uri", from_uri)
     # Asking a build without it for the name raises an ImportError.
     if "AzureFileSystem" in vars(fs):
         around(fs, "AzureFileSystem", azure)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import gc
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -30,13 +32,22 @@ def around(owner: Any, name: str, advice: Callable[..., Any], always: bool = Fal
     def hooked(*args: Any, **kwargs: Any) -> Any:
         return advice(original, *args, **kwargs) if always or lake.active else original(*args, **kwargs)
 
-    setattr(owner, name, type(held)(hooked) if isinstance(held, classmethod | staticmethod) else hooked)
+    _replace(owner, name, type(held)(hooked) if isinstance(held, classmethod | staticmethod) else hooked)
     if isinstance(owner, ModuleType):
         # It can also be imported from the package's other modules.
         package = owner.__name__.partition(".")[0]
         for known_as, module in list(sys.modules.items()):
             if known_as.partition(".")[0] == package and getattr(module, "__dict__", {}).get(name) is original:
                 setattr(module, name, hooked)
+
+
+def _replace(owner: Any, name: str, value: Any) -> None:
+    try:
+        setattr(owner, name, value)
+    except TypeError:
+        # A compiled class shows only a read-only view of its dict.
+        gc.get_referents(vars(owner))[0][name] = value
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
 
 
 def localize(owner: Any, name: str, position: int = 0, write: bool = False) -> None:

@@ -139,6 +139,9 @@ def mv(
     if isinstance(source, InLake) and isinstance(target, InLake) and _item(source) == _item(target):
         source.daemon.call("rename", **{"from": source.path, "to": target.path, "overwrite": overwrite})
     else:
+        if (entry := target.stat()) and entry["kind"] != "file" and target.list():
+            # As a rename would refuse it. A copy would mix the two folders' files.
+            raise OSError(errno.ENOTEMPTY, "the folder is not empty; to replace it, remove it first", target.url)
         copy(source, target, fast=False)
         source.delete(recursive=True)
     return True
