@@ -3,7 +3,7 @@
 import json
 
 from tests.notebooks.conftest import SECRETS
-from tests.notebooks.writing import line_of, parameters, printed
+from tests.notebooks.writing import printed
 from tests.support.emulator import item_id, workspace_id
 from tests.support.sample import COUNTRIES_CSV, WORKSPACE
 
@@ -53,6 +53,8 @@ def test_fs(python, tmp_path):
         pytest.raises(FileExistsError, fs.mv, "Files/fs2/a #1.txt", "Files/fs2/x/y")
         assert fs.mv("Files/fs2/x", "/lakehouse/Gold/Files/moved") and not fs.exists("Files/fs2/x")
         assert fs.head("/lakehouse/Gold/Files/moved/y/a #1.txt") == "é!"
+        assert fs.mkdirs("Files/fs2/y")
+        pytest.raises(OSError, fs.mv, "Files/fs2/y", "/lakehouse/Gold/Files/moved", overwrite=True).match("not empty")
         pytest.raises(OSError, fs.rm, "Files/fs")
         pytest.raises(ValueError, fs.rm, "", True)
         pytest.raises(ValueError, fs.rm, "{tmp_path}/copy", True).match("write file:")
@@ -162,70 +164,3 @@ def test_a_restart_reads_a_rewritten_module_again(python):
         "Reload", first, second, "import fractions; from written import helper; helper.version, fractions.mark"
     )
     assert printed(python.run("Reload")) == ["(22, 'kept')"]
-
-
-def test_run_has_its_own_namespace_and_fabrics_lakehouse_rule(python):
-    facts = (
-        "c = notebookutils.runtime.context; print(c['isReferenceRun'], c['rootNotebookName'], 'mine' in dir(), end='')"
-    )
-    python.write("Child", parameters("n = 0"), facts, "mine = 2; notebookutils.notebook.exit(n + 1)", lakehouse="Sales")
-    python.write("Parent", "mine = 1", "print(repr(notebookutils.notebook.run('Child', 60, {'n': 4})), mine)")
-    assert printed(python.run("Parent")) == ["[Child] True Parent False", "'5' 1"]
-
-    python.write("Elsewhere", "print(notebookutils.runtime.context['defaultLakehouseName'])", lakehouse="Gold")
-    assert "useRootDefaultLakehouse" in python.error("notebookutils.notebook.run('Elsewhere')")
-    allowed = "notebookutils.notebook.run('Elsewhere', 60, {'useRootDefaultLakehouse': True})"
-    assert python.code(allowed) == "[Elsewhere] Sales\n''"
-
-    failing = python.write("Failing", "x = 1", "raise KeyError('lost')")
-    message = python.error("notebookutils.notebook.run('Failing')")
-    assert f"Failing, cell 1, line {line_of(failing, 'lost')}" in message and "KeyError: 'lost'" in message
-    python.write("Itself", "notebookutils.notebook.run('Itself')")
-    assert "at most 32 deep" in python.fail("Itself")
-
-
-def test_a_child_that_times_out_goes_no_further(python):
-    python.code("import builtins, threading; builtins.gate, builtins.went_on = threading.Event(), []")
-    python.write("Stuck", "gate.wait(); went_on.append(1)", "went_on.append(2)")
-    assert "ran past its timeout of 0.3 s" in python.error("notebookutils.notebook.run('Stuck', 0.3)")
-    ended = "gate.set(); [t.join() for t in threading.enumerate() if t.name == 'notebook Stuck']; went_on"
-    assert python.code(ended) == "[]"
-
-
-def test_run_multiple_is_concurrent_and_follows_dependencies_and_retries(python):
-    python.code("import builtins, threading; builtins.meeting, builtins.tries = threading.Barrier(2), []")
-    python.write("Meets", parameters("me = ''"), "meeting.wait(60);", "notebookutils.notebook.exit(me)")
-    python.write("Flaky", "tries.append(1); assert len(tries) == 3", "notebookutils.notebook.exit(given + '!')")
-    joined = "@activity('a').exitValue()+@activity('b').exitValue()"
-    activities = [{"name": name, "path": "Meets", "args": {"me": name.upper()}} for name in "ab"]
-    activities.append({"name": "Flaky", "args": {"given": joined}, "dependencies": ["a", "b"], "retry": 2})
-    result = python.code(f"notebookutils.notebook.runMultiple({{'activities': {activities}}})['Flaky']")
-    assert result == "{'exitVal': 'A+B!', 'exception': None}"
-
-    python.write("Fine", "pass")
-    python.write("Fails", "1 / 0")
-    dag = {
-        "activities": [
-            {"name": "Fine"},
-            {"name": "Fails"},
-            {"name": "after", "path": "Fine", "dependencies": ["Fails"]},
-        ]
-    }
-    outcomes = python.code(f"""
-        try:
-            notebookutils.notebook.runMultiple({dag})
-        except Exception as error:
-            print(*(str(each["exception"]).splitlines()[-1].strip() for each in error.result.values()), sep="|")
-    """)
-    assert outcomes == "None|ZeroDivisionError: division by zero|after did not run, since Fails failed"
-
-
-def test_validate_dag(python):
-    assert python.code("notebookutils.notebook.validateDAG(['a', 'b'])") == "True"
-    circle = [{"name": "a", "dependencies": ["b"]}, {"name": "b", "dependencies": ["a"]}]
-    for activities, problem in [
-        (["a", "a"], "two activities"),
-        (circle[:1], "not in the DAG"),
-        (circle, "a -> b -> a"),
-    ]:
-        assert problem in python.error(f"notebookutils.notebook.validateDAG({{'activities': {activities}}})")

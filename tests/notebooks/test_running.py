@@ -44,6 +44,19 @@ def test_a_failure_names_the_notebook_the_cell_and_the_line(python):
     assert f"line {line_of(broken, 'if:')}" in message and "SyntaxError" in message and "ran" not in message
 
 
+def test_a_notebook_whose_code_would_be_passed_over_does_not_run(python):
+    file = python.write("Damaged", "print('began')", "%%sql\nDELETE FROM t\nWHERE id = 1")
+    whole = file.read_text()
+    file.write_text(whole.replace("# MAGIC WHERE", "# WHERE"))
+    message = python.fail("Damaged")
+    assert f"line {line_of(file, 'WHERE')} does not start with `# MAGIC`" in message and "began" not in message
+    assert "Damaged did not run" in python.error("%run Damaged")
+    assert printed(python.run("Damaged", cells="0")) == ["began"]
+
+    file.write_text(f"{whole}\nprint('added')\n")
+    assert f"line {line_of(file, 'added')} is outside every code cell" in python.fail("Damaged")
+
+
 def test_an_ipynb_saved_on_windows_runs_and_places_its_failure(python):
     sources = [["n = 1\n"], ["print('é', n)\n", "missing\n"]]
     cells = [{"cell_type": "code", "metadata": {}, "source": source} for source in sources]

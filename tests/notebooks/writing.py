@@ -22,12 +22,12 @@ def _metadata(value):
     return [f"# METADATA {STARS}", "\n".join(f"# META {line}" for line in json.dumps(value, indent=2).splitlines())]
 
 
-def write_notebook(folder, name, *cells, lakehouse=None, kernel="synapse_pyspark"):
+def write_notebook(folder, name, *cells, lakehouse=None, environment=None, kernel="synapse_pyspark"):
     """Returns the source file. `lakehouse` is a name, or the whole entry of the metadata."""
     home = {"default_lakehouse_name": lakehouse} if isinstance(lakehouse, str) else lakehouse
     parts = [
         "# Fabric notebook source",
-        *_metadata({"kernel_info": {"name": kernel}, "dependencies": {"lakehouse": home}}),
+        *_metadata({"kernel_info": {"name": kernel}, "dependencies": {"lakehouse": home, "environment": environment}}),
     ]
     for cell in (each if isinstance(each, Cell) else Cell(each) for each in cells):
         source = textwrap.dedent(cell.source).strip()

@@ -20,6 +20,7 @@ use crate::world::World;
 use crate::{Operation, jobs, livy, shortcuts};
 
 const ACTIVE_VALUE_SET: &str = ".active-value-set";
+const SPARK_PROPERTIES: &str = "spark-properties.json";
 const ONELAKE: &str = "https://onelake.dfs.fabric.microsoft.com";
 
 /// Each `getDefinition` operation's result, and how often its state was asked for.
@@ -61,6 +62,7 @@ fn in_workspace(world: &World, request: &Request, workspace: &Workspace, path: &
     let kind = match collection.to_ascii_lowercase().as_str() {
         "items" => request.query("type"),
         "lakehouses" => Some("Lakehouse"),
+        "environments" => Some("Environment"),
         "notebooks" => Some("Notebook"),
         "variablelibraries" => Some("VariableLibrary"),
         _ => return Err(Failure::not_found("EntityNotFound")),
@@ -79,6 +81,7 @@ fn in_workspace(world: &World, request: &Request, workspace: &Workspace, path: &
             page(world, request, "value", all.concat())
         }
         ("GET", "lakehouses", ["tables"]) => page(world, request, "data", tables(workspace, &item)?),
+        ("GET", "environments", ["sparkcompute"]) => spark_compute(request, &item),
         ("POST", _, ["getDefinition"]) => definition(world, request, &item),
         (_, "lakehouses", ["livyApi", "versions", "2023-12-01", "sessions", path @ ..]) => {
             livy::serve(world, request, &item, path)
@@ -108,6 +111,16 @@ fn item_json(workspace: &Workspace, item: &Item, with_properties: bool) -> Value
         found["properties"] = json!({"activeValueSetName": active.as_deref().unwrap_or("Default value set").trim()});
     }
     found
+}
+
+/// The confs are a JSON object in the item's folder. Only the beta of this call gives them in that form.
+fn spark_compute(request: &Request, item: &Item) -> Outcome {
+    let mut confs: Value = serde_json::from_slice(&fs::read(item.folder.join(SPARK_PROPERTIES))?).unwrap_or_default();
+    if request.query("beta") == Some("false") {
+        confs =
+            confs.as_object().into_iter().flatten().map(|(key, value)| json!({"key": key, "value": value})).collect();
+    }
+    Ok(Reply::new(200).json(&json!({"sparkProperties": confs, "runtimeVersion": "1.3"})))
 }
 
 fn tables(workspace: &Workspace, item: &Item) -> Outcome<Vec<Value>> {

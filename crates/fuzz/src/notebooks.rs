@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::convert::Infallible;
 
+use lsm_notebook::plan::{Step, plan};
 use lsm_notebook::variables::{self, Part};
-use lsm_notebook::{Error, Notebook, configure, dag, duckdb, parse, run_magic, selection, spark_error, sql};
+use lsm_notebook::{Error, Notebook, configure, dag, duckdb, parse, run_magic, spark_error, sql};
 use serde_json::{Map, Value, json};
 
 pub fn check(text: &str) {
@@ -14,9 +15,7 @@ pub fn check(text: &str) {
     magics(text);
     graph(text);
     library(text);
-    if let Ok(cells) = selection::parse(text, 20) {
-        assert!(!cells.is_empty() && cells.is_sorted_by(|a, b| a < b) && cells.iter().all(|cell| *cell < 20));
-    }
+    selection(text);
     spark_error::missing_table(&spark_error::cause(text));
 }
 
@@ -28,6 +27,7 @@ fn notebook(text: &str) {
     for name in ["n.py", "n.sql", "n.ipynb"] {
         drop(parse(text, name));
         let read = parse(clean, name).ok();
+        read.iter().for_each(|notebook| drop(plan(name, notebook, None, true)));
         assert_eq!(read, parse(&saved_on_windows, name).ok(), "CRLF and a BOM change nothing");
         for cell in read.iter().flat_map(|notebook| &notebook.cells).filter(|_| name != "n.ipynb") {
             for (line, at) in cell.source.lines().zip(cell.line - 1..) {
@@ -42,6 +42,13 @@ fn notebook(text: &str) {
     let whole = source(parse(&cell(clean.into()), "n.ipynb").unwrap());
     assert_eq!(whole, source(parse(&cell(clean.split_inclusive('\n').collect()), "n.ipynb").unwrap()));
     assert_eq!(whole.trim(), clean.trim(), "no code is lost");
+}
+
+fn selection(text: &str) {
+    let twenty = parse(&"# CELL ********************\n".repeat(20), "n.py").unwrap();
+    let Ok(planned) = plan("n", &twenty, Some(text), false) else { return };
+    let rises = |a: &Step, b: &Step| matches!((a, b), (Step::Cell(a), Step::Cell(b)) if a < b);
+    assert!(!planned.steps.is_empty() && planned.steps.is_sorted_by(rises));
 }
 
 fn statements(text: &str) {

@@ -1,5 +1,6 @@
 //! The mirror as a whole: how its parts are put together, and what it says about itself.
 
+use std::collections::BTreeMap;
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -192,6 +193,12 @@ impl Mirror {
         let workspace = self.catalog.workspace(workspace)?.id;
         let item = self.catalog.item(&workspace, item, kind)?;
         self.catalog.discovery.definition(&workspace, &item.id, &item.kind)
+    }
+
+    /// They are never kept on disk, since one may be a key.
+    pub fn environment_confs(&self, workspace: Option<&str>, item: &str) -> Result<BTreeMap<String, String>> {
+        let workspace = self.catalog.workspace(workspace)?.id;
+        self.catalog.discovery.environment_confs(&workspace, &self.catalog.item(&workspace, item, "Environment")?.id)
     }
 
     pub fn default_lakehouse(&self) -> Option<Lakehouse> {

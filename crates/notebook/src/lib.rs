@@ -3,15 +3,16 @@
 pub mod configure;
 pub mod dag;
 pub mod duckdb;
+pub mod environment;
 mod error;
 pub mod executed;
 mod ipynb;
 pub mod locate;
 mod metadata;
 mod model;
+pub mod plan;
 mod relaxed_json;
 pub mod run_magic;
-pub mod selection;
 mod source;
 pub mod spark_error;
 pub mod sql;
@@ -21,7 +22,7 @@ pub mod variables;
 use std::path::Path;
 
 pub use error::{Error, Result};
-pub use model::{Cell, Kind, Lakehouse, Language, Notebook};
+pub use model::{Cell, Environment, Fault, Kind, Lakehouse, Language, Notebook};
 
 /// Parses a notebook's text. The extension of `file_name` gives the format.
 pub fn parse(text: &str, file_name: &str) -> Result<Notebook> {

@@ -17,7 +17,7 @@ pub struct Item {
     pub name: String,
     /// The `logicalId` of its `.platform` file.
     pub id: Option<String>,
-    /// A notebook's source file, or a variable library's folder.
+    /// A notebook's source file, or another item's folder.
     pub path: PathBuf,
 }
 
@@ -59,6 +59,16 @@ pub fn library_named(name: &str, root: &Path) -> Result<Item> {
         (entry.file_type().is_dir() && folder.join("variables.json").is_file()).then(|| item(folder, folder.to_owned()))
     })?;
     choose("variable library", name, root, libraries)
+}
+
+/// The environment below `root` that has this `logicalId`.
+pub(crate) fn environment_with_id(id: &str, root: &Path) -> Result<Option<Item>> {
+    let environments = items(root, |entry| {
+        let folder = entry.path();
+        let is_environment = folder.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("Environment"));
+        (entry.file_type().is_dir() && is_environment).then(|| item(folder, folder.to_owned()))
+    })?;
+    Ok(environments.into_iter().find(|item| item.id.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(id))))
 }
 
 fn items(root: &Path, recognize: impl Fn(&DirEntry) -> Option<Item>) -> Result<Vec<Item>> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Lakehouse, Language, Notebook};
+use crate::{Environment, Lakehouse, Language, Notebook};
 
 /// A string that is there and not empty. Fabric writes `""` and the all-zero GUID for "none".
 pub fn text<'a>(metadata: &'a Value, pointer: &str) -> Option<&'a str> {
@@ -21,19 +21,17 @@ pub fn is_frozen(cell: &Value) -> bool {
 pub fn apply(notebook: &mut Notebook, metadata: &Value) -> Option<Language> {
     // Older exports say `trident` where newer ones say `dependencies`.
     let field = |name: &str| {
-        let under = |parent: &&str| text(metadata, &format!("/{parent}/lakehouse/{name}"));
+        let under = |parent: &&str| text(metadata, &format!("/{parent}/{name}"));
         ["dependencies", "trident"].iter().find_map(under).map(str::to_owned)
     };
     let lakehouse = Lakehouse {
-        name: field("default_lakehouse_name"),
-        id: field("default_lakehouse"),
-        workspace_id: field("default_lakehouse_workspace_id"),
+        name: field("lakehouse/default_lakehouse_name"),
+        id: field("lakehouse/default_lakehouse"),
+        workspace_id: field("lakehouse/default_lakehouse_workspace_id"),
     };
     notebook.lakehouse = (lakehouse.name.is_some() || lakehouse.id.is_some()).then_some(lakehouse);
-
-    if text(metadata, "/dependencies/environment/environmentId").is_some() {
-        notebook.warnings.push("its environment is not applied: libraries and Spark confs are the server's".to_owned());
-    }
+    notebook.environment =
+        field("environment/environmentId").map(|id| Environment { id, workspace_id: field("environment/workspaceId") });
 
     let kernel = ["/kernel_info/name", "/microsoft/language_group", "/kernelspec/name"]
         .iter()

@@ -6,10 +6,27 @@ use serde::{Deserialize, Serialize};
 pub struct Notebook {
     pub cells: Vec<Cell>,
     pub lakehouse: Option<Lakehouse>,
+    pub environment: Option<Environment>,
     /// A pure-Python notebook, for which Fabric starts no Spark.
     pub python_only: bool,
-    /// Defects in the file that did not stop it from being read.
+    /// Defects in the file that leave its code whole.
     pub warnings: Vec<String>,
+    pub faults: Vec<Fault>,
+}
+
+/// A defect that would make a run pass over code and still succeed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    /// `None` if the code is in no cell.
+    pub cell: Option<usize>,
+    pub message: String,
+}
+
+/// The attached environment. Within its own workspace, Git names it by its `logicalId` and gives no workspace.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub id: String,
+    pub workspace_id: Option<String>,
 }
 
 /// The default lakehouse. It has a name, an id or both.
@@ -66,6 +83,11 @@ impl Language {
             _ => return None,
         })
     }
+
+    /// From what follows `%%`. A magic that names no language, such as `%%configure` or `%%time`, is IPython's to run.
+    pub(crate) fn of_magic(magic: &str) -> Self {
+        magic.split_whitespace().next().and_then(Self::named).unwrap_or(Self::Python)
+    }
 }
 
 impl Cell {
@@ -77,8 +99,7 @@ impl Cell {
         let source = lines[start..end].join("\n");
         let language = match (kind, source.trim_start().strip_prefix("%%")) {
             (Kind::Markdown, _) => Language::Markdown,
-            // Every other cell magic, such as `%%configure` or `%%time`, is IPython's to run.
-            (_, Some(magic)) => magic.split_whitespace().next().and_then(Language::named).unwrap_or(Language::Python),
+            (_, Some(magic)) => Language::of_magic(magic),
             (_, None) if source.trim_start().starts_with("%run") => Language::Python,
             (_, None) => bare,
         };

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::text::pattern;
-use crate::{Cell, Kind, Language, Notebook, metadata};
+use crate::{Cell, Fault, Kind, Language, Notebook, metadata};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Marker {
@@ -18,10 +18,21 @@ struct Section<'a> {
     first_line: usize,
 }
 
+/// A cell that starts as a cell magic does, and has a line without the prefix. That makes the magic a comment.
+struct BrokenMagic {
+    cell: usize,
+    line: usize,
+    language: Language,
+    has_code: bool,
+    /// The language in the cell's metadata.
+    stated: Option<Language>,
+}
+
 struct Parser {
     comment: &'static str,
     bare: Language,
     notebook: Notebook,
+    broken: Vec<BrokenMagic>,
 }
 
 pub fn parse(text: &str, bare: Language) -> Notebook {
@@ -30,7 +41,7 @@ pub fn parse(text: &str, bare: Language) -> Notebook {
         Language::Scala => "//",
         _ => "#",
     };
-    let mut parser = Parser { comment, bare, notebook: Notebook::default() };
+    let mut parser = Parser { comment, bare, notebook: Notebook::default(), broken: Vec::new() };
     let lines: Vec<&str> = text.lines().collect();
     let markers: Vec<_> = lines.iter().enumerate().filter_map(|(at, line)| Some((at, parser.marker(line)?))).collect();
     let section = |start: usize, next: usize| Section {
@@ -53,7 +64,7 @@ pub fn parse(text: &str, bare: Language) -> Notebook {
             Marker::Attachments => parser.warn_of_stray_code(&section),
         }
     }
-    parser.notebook
+    parser.finish()
 }
 
 impl Parser {
@@ -84,23 +95,44 @@ impl Parser {
             .map(|line| if line.trim().is_empty() { Some("") } else { self.tagged(line, "MAGIC") })
             .collect();
         if untagged.is_none() {
-            self.warn_of_broken_magic(section);
+            self.broken.extend(self.broken_magic(section));
         }
         let lines = untagged.unwrap_or_else(|| section.lines.to_vec());
         self.notebook.cells.push(Cell::new(kind, self.bare, &lines, section.first_line));
     }
 
-    /// One line without its prefix turns a whole `%%sql` cell into comments, which would pass unnoticed.
-    fn warn_of_broken_magic(&mut self, section: &Section) {
+    fn broken_magic(&self, section: &Section) -> Option<BrokenMagic> {
         let mut filled = section.lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty());
-        if filled.next().and_then(|(_, line)| self.tagged(line, "MAGIC")).is_some_and(|text| text.starts_with("%%"))
-            && let Some((at, _)) = filled.find(|(_, line)| self.tagged(line, "MAGIC").is_none())
-        {
-            let (line, comment) = (section.first_line + at, self.comment);
-            self.notebook.warnings.push(format!(
-                "line {line} does not start with `{comment} MAGIC`, so the magic of its cell is only a comment"
-            ));
+        let magic = self.tagged(filled.next()?.1, "MAGIC")?.strip_prefix("%%")?;
+        let (at, _) = filled.find(|(_, line)| self.tagged(line, "MAGIC").is_none())?;
+        Some(BrokenMagic {
+            cell: self.notebook.cells.len(),
+            line: section.first_line + at,
+            language: Language::of_magic(magic),
+            has_code: section.lines.iter().any(|line| self.is_code(line)),
+            stated: None,
+        })
+    }
+
+    fn finish(mut self) -> Notebook {
+        for BrokenMagic { cell, line, language, has_code, stated } in self.broken {
+            let comment = self.comment;
+            let message =
+                format!("line {line} does not start with `{comment} MAGIC`, so its cell's magic is a comment");
+            // Otherwise it is a cell of the file's own language, in which an old magic was left as a comment.
+            let is_meant = match stated {
+                Some(stated) if stated != self.bare => true,
+                Some(stated) => stated == language && !has_code,
+                None => !has_code,
+            };
+            if is_meant {
+                let message = format!("{message}: give the prefix to all of the cell's lines");
+                self.notebook.faults.push(Fault { cell: Some(cell), message });
+            } else {
+                self.notebook.warnings.push(message);
+            }
         }
+        self.notebook
     }
 
     fn markdown(&mut self, section: &Section) {
@@ -126,7 +158,19 @@ impl Parser {
                 salvage(&text)
             }
         };
-        self.warn_of_stray_code(section);
+        // What follows the last META line was added as code, and is neither JSON that lost its prefix nor prose.
+        let end = section.lines.iter().rposition(|line| self.tagged(line, "META").is_some()).map_or(0, |last| last + 1);
+        let is_leftover = |line: &str| pattern!(r#"^([<=>|]{7}|\s*["{}\]])"#).is_match(line);
+        match section.lines[end..].iter().position(|line| self.is_code(line) && !is_leftover(line)) {
+            Some(at) => {
+                let message = self.outside_cells(section.first_line + end + at);
+                self.notebook.faults.push(Fault { cell: None, message });
+            }
+            None => self.warn_of_stray_code(section),
+        }
+        if let Some(broken) = self.broken.last_mut().filter(|broken| broken.cell + 1 == self.notebook.cells.len()) {
+            broken.stated = metadata::text(&metadata, "/language").and_then(Language::named);
+        }
         // A conflict can keep both sides' keys and still parse, so any `true` freezes the cell.
         let frozen =
             metadata::is_frozen(&metadata) || pattern!(r#"(?i)"frozen"\s*:\s*true"#).is_match(&section.lines.concat());
@@ -136,13 +180,17 @@ impl Parser {
         }
     }
 
+    fn is_code(&self, line: &str) -> bool {
+        !line.trim().is_empty() && !line.trim_start().starts_with(self.comment)
+    }
+
+    fn outside_cells(&self, line: usize) -> String {
+        format!("line {line} is outside every code cell: put `{} CELL ********************` above it", self.comment)
+    }
+
     fn warn_of_stray_code(&mut self, section: &Section) {
-        let is_code = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with(self.comment);
-        if let Some(at) = section.lines.iter().position(is_code) {
-            let (line, comment) = (section.first_line + at, self.comment);
-            self.notebook.warnings.push(format!(
-                "line {line} is outside every code cell and does not run: put `{comment} CELL ********************` above it"
-            ));
+        if let Some(at) = section.lines.iter().position(|line| self.is_code(line)) {
+            self.notebook.warnings.push(format!("{} if it should run", self.outside_cells(section.first_line + at)));
         }
     }
 }

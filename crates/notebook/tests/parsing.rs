@@ -128,7 +128,7 @@ proptest! {
     fn the_small_languages_never_panic(text in "(\\PC|[\n'\"`{}\\[\\];\\\\]|/\\*|\\*/|--|from |%run |-b ){0,30}") {
         let _ = lsm_notebook::run_magic::parse(&text);
         let _ = lsm_notebook::run_magic::join_lines(&text);
-        let _ = lsm_notebook::selection::parse(&text, 3);
+        let _ = lsm_notebook::plan::plan("a", &read("a.py", "# CELL *\n# CELL *"), Some(&text), true);
         prop_assert!(lsm_notebook::sql::split(&text).iter().all(|statement| text.contains(statement.text)));
         prop_assert!(lsm_notebook::duckdb::replace_paths(&text, |_, path| Ok::<_, ()>(Some(path.to_owned()))).is_ok());
     }
@@ -172,11 +172,6 @@ fn odd_files_still_read() {
 
     assert!(parse("\n", "a.py").unwrap_err().to_string().contains("is empty"));
     assert_eq!(languages(&read("a.py", "#\u{a0}CELL\u{a0}*\n#\u{a0}MAGIC\u{a0}%%sql")), [Language::SparkSql]);
-    let half_magic = read("a.py", "# CELL *\n# MAGIC %%sql\n# a remark\n# MAGIC SELECT 1");
-    assert!(half_magic.warnings[0].starts_with("line 3 does not start with `# MAGIC`"));
-
-    let environment = "# METADATA *\n# META {\"dependencies\": {\"environment\": {\"environmentId\": \"e\"}}}";
-    assert!(read("a.py", environment).warnings[0].contains("environment is not applied"));
 
     let unnamed = "# METADATA *\n# META {\"dependencies\": {\"lakehouse\": {\"default_lakehouse_name\": \"\"}}}\n\
                    # MARKDOWN *\n# hi\n# ATTACHMENTS *\n# ATTA {}\n# CELL *\n\n# CELL *\nx";

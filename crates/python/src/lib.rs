@@ -8,6 +8,7 @@ mod channel;
 mod commands;
 mod daemon;
 mod json;
+mod log;
 mod notebook;
 mod runtime;
 
@@ -32,10 +33,12 @@ mod _native {
     #[pymodule_export]
     use super::daemon::{Client, DaemonProcess, Handle, default_settings, load_settings};
     #[pymodule_export]
+    use super::log::RotatingLog;
+    #[pymodule_export]
     use super::notebook::{
-        as_ipynb, fill_exit_values, join_run_lines, library_parts, missing_table, notebook_at,
-        notebook_from_definition, notebook_named, notebooks, parse_configure, parse_dag, parse_run, read_notebook,
-        replace_duckdb_paths, resolve_variables, select_cells, spark_cause, split_sql, split_variable,
+        as_ipynb, environment_confs, fill_exit_values, join_run_lines, library_parts, missing_table, notebook_at,
+        notebook_from_definition, notebook_named, notebooks, parse_configure, parse_dag, parse_run, plan_run,
+        read_notebook, replace_duckdb_paths, resolve_variables, spark_cause, split_sql, split_variable,
     };
     #[pymodule_export]
     use super::render_table;

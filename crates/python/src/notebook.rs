@@ -1,13 +1,14 @@
 //! The notebook crate, as Python calls it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use lsm_notebook::configure::{self, Configuration};
 use lsm_notebook::executed::{self, CellReport};
 use lsm_notebook::locate::{self, Item};
+use lsm_notebook::plan::{self, Plan};
 use lsm_notebook::variables::{self, Part};
-use lsm_notebook::{Error, Notebook, dag, run_magic, selection, spark_error, sql};
+use lsm_notebook::{Error, Notebook, dag, environment, run_magic, spark_error, sql};
 use pyo3::exceptions::{PyFileNotFoundError, PyOSError, PyValueError};
 use pyo3::prelude::*;
 use serde_json::{Map, Value};
@@ -67,8 +68,13 @@ pub fn notebooks(root: PathBuf) -> Result<Json<Vec<Item>>> {
 }
 
 #[pyfunction]
-pub fn select_cells(cells: &str, count: usize) -> Result<Vec<usize>> {
-    Ok(selection::parse(cells, count)?)
+pub fn plan_run(name: &str, notebook: Json<Notebook>, cells: Option<&str>, has_parameters: bool) -> Result<Json<Plan>> {
+    Ok(Json(plan::plan(name, &notebook.0, cells, has_parameters)?))
+}
+
+#[pyfunction]
+pub fn environment_confs(id: &str, root: PathBuf) -> Result<Option<BTreeMap<String, String>>> {
+    Ok(environment::confs(id, &root)?)
 }
 
 #[pyfunction]

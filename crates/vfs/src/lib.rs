@@ -13,12 +13,14 @@ mod presenter;
 pub mod process;
 #[cfg(any(windows, test))]
 mod projfs;
+mod rotating_log;
 #[cfg(test)]
 mod testing;
 #[cfg(windows)]
 mod windows;
 
 pub use daemon::mount_main;
+pub use rotating_log::RotatingLog;
 
 /// The user and group that own everything on the mount.
 #[cfg(target_os = "linux")]

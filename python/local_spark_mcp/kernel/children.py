@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import queue
 import textwrap
 import threading
@@ -13,7 +14,7 @@ from types import ModuleType
 
 from local_spark_mcp import _native
 
-from . import errors, items, notebooks, scope
+from . import errors, isolation, items, notebooks, scope
 from .items import Notebook
 from .scope import Json, Scope
 
@@ -34,19 +35,20 @@ class NotebookTimeout(NotebookFailed, TimeoutError):
 class _Attempt:
     """One try at one activity. Its exit value or its exception goes to `done`."""
 
-    def __init__(self, parent: Scope, activity: Json, concurrent: bool, done: queue.Queue[_Attempt]) -> None:
+    def __init__(self, parent: Scope, activity: Json, done: queue.Queue[_Attempt]) -> None:
         self.activity, self._done = activity, done
         self.outcome: str | Exception = ""
         thread = threading.Thread(target=self._run, name=f"notebook {activity['name']}", daemon=True)
         self.scope = Scope(parent.kernel, parent.context, ModuleType("__main__"), activity["name"], parent=parent)
-        self.scope.concurrent, self.scope.thread = concurrent or parent.concurrent, thread
+        self.scope.thread = thread
+        scope.assign(thread, self.scope)
         # Held while it may be stopped, so that a stop never lands in its clean-up.
         self._stoppable = True
         self._lock = threading.Lock()
 
     def _run(self) -> None:
         kernel = self.scope.kernel
-        with scope.on_this_thread(self.scope), suppress(KeyboardInterrupt):
+        with isolation.of(self.scope), suppress(KeyboardInterrupt):
             try:
                 try:
                     self._run_notebook()
@@ -58,7 +60,7 @@ class _Attempt:
             except BaseException as error:
                 report = textwrap.indent(errors.explain(error, kernel).traceback, "  ")
                 self.outcome = NotebookFailed(f"{self.activity['name']} failed:\n{report}")
-            kernel.output.finish_lines()
+            kernel.output.finish_lines(self.scope)
         self._done.put(self)
 
     def _run_notebook(self) -> None:
@@ -129,6 +131,7 @@ class Schedule:
         deadline = time.monotonic() + limit if limit > 0 else float("inf")
         # Made here, since two threads must not both make it.
         _ = self._parent.kernel.shell
+        folder = os.getcwd()
         try:
             while (self._ready or self._running or self._retries) and time.monotonic() < deadline:
                 self._start_ready()
@@ -139,6 +142,7 @@ class Schedule:
         finally:
             for attempt in self._running:
                 attempt.stop()
+            os.chdir(folder)
         late = f"did not finish within the DAG's timeoutInSeconds of {limit:g}"
         return {name: self._outcomes.get(name, NotebookTimeout(f"{name} {late}")) for name in self._awaited}
 
@@ -146,7 +150,6 @@ class Schedule:
         now = time.monotonic()
         self._ready += [activity for due, activity in self._retries if due <= now]
         self._retries = [(due, activity) for due, activity in self._retries if due > now]
-        concurrent = min(self._dag["concurrency"], len(self._awaited)) > 1
         while self._ready and len(self._running) < self._dag["concurrency"]:
             activity = self._ready.popleft()
             try:
@@ -154,7 +157,7 @@ class Schedule:
             except ValueError as error:
                 self._settle(activity["name"], NotebookFailed(f"{activity['name']} did not run: {error}"))
                 continue
-            self._running.append(_Attempt(self._parent, activity | {"args": arguments}, concurrent, self._done))
+            self._running.append(_Attempt(self._parent, activity | {"args": arguments}, self._done))
             self._running[-1].scope.thread.start()
 
     def _filled(self, value: object) -> object:

@@ -22,8 +22,10 @@ class Notebook:
     path: str | None
     cells: list[Json]
     lakehouse: Json | None
+    environment: Json | None
     python_only: bool
     warnings: list[str]
+    faults: list[Json]
 
     @property
     def resources(self) -> Path | None:
@@ -62,25 +64,29 @@ def _fetch(kernel: Kernel, name: str, workspace: str | None) -> Notebook:
 def library(kernel: Kernel, name: str) -> Json:
     """A variable library's values, under `notebooks.value_set` or else the active set."""
     chosen = kernel.settings["notebooks"]["value_set"]
-    root = kernel.settings["notebooks"]["root"] or kernel.settings["workspace"]["path"]
     try:
-        if root:
+        if root := export(kernel):
             # An export does not record which set is active.
             return _native.resolve_variables(_native.library_parts(name, root), chosen or _active_set(kernel, name))
     except FileNotFoundError:
-        if not _has_fabric(kernel):
+        if not has_fabric(kernel):
             raise
     found = kernel.daemon.call("definition", item=name, kind="VariableLibrary")
     return _native.resolve_variables(found["parts"], chosen or found["active_value_set"])
 
 
-def _has_fabric(kernel: Kernel) -> bool:
+def export(kernel: Kernel) -> str | None:
+    root: str | None = kernel.settings["notebooks"]["root"] or kernel.settings["workspace"]["path"]
+    return root
+
+
+def has_fabric(kernel: Kernel) -> bool:
     return not (kernel.sandbox["local_only"] or kernel.settings["workspace"]["path"])
 
 
 def _active_set(kernel: Kernel, name: str) -> str | None:
     try:
-        found = kernel.daemon.call("definition", item=name, kind="VariableLibrary") if _has_fabric(kernel) else {}
+        found = kernel.daemon.call("definition", item=name, kind="VariableLibrary") if has_fabric(kernel) else {}
     except FileNotFoundError:
         return None
     return found.get("active_value_set")

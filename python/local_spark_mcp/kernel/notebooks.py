@@ -11,13 +11,14 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from local_spark_mcp import _native
 
-from . import errors, interrupts, items, scope, sql
+from . import environments, errors, interrupts, items, scope, sql
 from .items import Notebook
 from .scope import Context, Json, Scope
 
@@ -72,25 +73,20 @@ def flush_files(module: ModuleType) -> None:
                 value.flush()
 
 
-def _steps(running: Scope, notebook: Notebook, parameters: Json, chosen: set[int] | None = None) -> Iterator[int]:
-    """The index of each cell to run. Sets the parameters between them, where Fabric inserts its cell."""
-    cells = notebook.cells
-    home = next((index for index, cell in enumerate(cells) if cell["kind"] == "parameters"), None)
-    if home is None:
-        running.namespace.update(parameters)
-    for index, cell in enumerate(cells):
-        is_chosen = chosen is None or index in chosen
-        if is_chosen and cell["kind"] != "markdown" and not cell["frozen"]:
-            yield index
-        if is_chosen and index == home:
+def _cells_to_run(running: Scope, plan: Json, parameters: Json) -> Iterator[int]:
+    for step in plan["steps"]:
+        if step is None:
             running.namespace.update(parameters)
+        else:
+            yield step
 
 
 def run_cells(running: Scope, notebook: Notebook, parameters: Json) -> None:
     """Runs all of a notebook that another one called, and stops at the first failure."""
-    for warning in notebook.warnings:
+    plan = _native.plan_run(notebook.name, vars(notebook), None, bool(parameters))
+    for warning in plan["warnings"]:
         running.kernel.output.notify(f"{notebook.name}: {warning}")
-    for index in _steps(running, notebook, parameters):
+    for index in _cells_to_run(running, plan, parameters):
         if any(each.stopped for each in running.lineage):
             raise KeyboardInterrupt
         run_cell(running, notebook, index)
@@ -121,7 +117,8 @@ def _script(owner: Notebook | None, name: str) -> Notebook:
     if owner is None or owner.resources is None:
         raise FileNotFoundError(f"%run -b {name} needs a Resources/builtin folder beside the notebook's source file")
     file = owner.resources / "builtin" / name
-    return Notebook(name, None, str(file), _native.read_notebook(file)["cells"], None, False, [])
+    # A script needs no cell markers.
+    return replace(Notebook(name, None, str(file), **_native.read_notebook(file)), warnings=[])
 
 
 def run(
@@ -138,9 +135,10 @@ def run(
     """The worker protocol's `run_notebook`."""
     began = time.monotonic()
     notebook, home = items.notebook(kernel, path), kernel.context(context)
-    chosen = set(_native.select_cells(cells, len(notebook.cells))) if cells and cells.strip() else None
+    plan = _native.plan_run(notebook.name, vars(notebook), cells, bool(parameters))
     lakehouse = _default_lakehouse(kernel, notebook, default_lakehouse) or home.lakehouse
-    report = _Report(kernel, notebook)
+    confs = environments.confs(kernel, notebook, plan["warnings"])
+    report = _Report(kernel, notebook, plan["warnings"])
     with ExitStack() as stack:
         if isolated:
             home = kernel.add_context(Context(f"notebook-{uuid.uuid4().hex[:8]}", lakehouse), not notebook.python_only)
@@ -151,9 +149,10 @@ def run(
         running = stack.enter_context(kernel.enter(home, notebook.name))
         running.notebook, running.parameters = notebook, parameters or {}
         stack.enter_context(_in_lakehouse(kernel, home, lakehouse))
+        stack.enter_context(kernel.spark.with_confs(home, confs))
         if notebook.resources:
             stack.enter_context(_beside_resources(notebook.resources))
-        for index in _steps(running, notebook, running.parameters, chosen):
+        for index in _cells_to_run(running, plan, running.parameters):
             status = report.run_cell(running, index)
             if running.stopped or kernel.spark.dead or status == "exited" or (status != "ok" and stop_on_error):
                 break
@@ -212,7 +211,7 @@ def _beside_resources(resources: Path) -> Iterator[None]:
 
 
 class _Report:
-    def __init__(self, kernel: Kernel, notebook: Notebook) -> None:
+    def __init__(self, kernel: Kernel, notebook: Notebook, warnings: list[str]) -> None:
         self._kernel, self._notebook = kernel, notebook
         self._cells = [
             {"index": index, "status": "skipped", **{key: cell[key] for key in ("kind", "language", "line")}}
@@ -225,7 +224,7 @@ class _Report:
             "path": notebook.path,
             "status": "ok",
             "cells_total": len(notebook.cells),
-            "warnings": notebook.warnings,
+            "warnings": warnings,
             "cells": self._cells,
         }
 

@@ -9,14 +9,14 @@ import re
 import sys
 import threading
 import urllib.parse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from local_spark_mcp import _native
 
 from . import scope
-from .scope import Json
+from .scope import Json, Scope
 
 REDACTED = "[REDACTED]"
 # Output is streamed by the line, so each line of a key is hidden too. Shorter ones, such as `}`, give nothing away.
@@ -66,25 +66,30 @@ class _Stream(io.TextIOWrapper):
     def __init__(self, descriptor: int) -> None:
         pipe = open(descriptor, "wb", closefd=False)  # noqa: SIM115
         super().__init__(pipe, "utf-8", "backslashreplace", newline="\n", line_buffering=True)
-        self._own = threading.local()
+        # By child and thread.
+        self._unfinished: dict[Scope, dict[int, str]] = {}
         self._lock = threading.RLock()
 
     def write(self, text: str) -> int:
-        running = scope.find()
-        marked = text
-        if running and running.parent:
-            *lines, self._own.unfinished = (getattr(self._own, "unfinished", "") + text).split("\n")
-            marked = "".join(f"[{running.description}] {line}\n" for line in lines)
+        child, marked = scope.child(), text
         with self._lock:
+            if child:
+                unfinished, thread = self._unfinished.setdefault(child, {}), threading.get_ident()
+                *lines, unfinished[thread] = (unfinished.get(thread, "") + text).split("\n")
+                marked = _marked(child, lines)
             super().write(marked)
         return len(text)
 
-    def finish_line(self) -> None:
-        if getattr(self._own, "unfinished", ""):
-            self.write("\n")
+    def finish_lines(self, child: Scope) -> None:
+        with self._lock:
+            super().write(_marked(child, filter(None, self._unfinished.pop(child, {}).values())))
 
     def close(self) -> None:
         """A cell that closes `sys.stdout` must not silence the next one."""
+
+
+def _marked(child: Scope, lines: Iterable[str]) -> str:
+    return "".join(f"[{child.description}] {line}\n" for line in lines)
 
 
 class Output:
@@ -139,10 +144,10 @@ class Output:
             self._settle()
             forward(True)
 
-    def finish_lines(self) -> None:
-        """For a child notebook's thread, as it ends."""
+    def finish_lines(self, child: Scope) -> None:
+        """For a child notebook, as it ends."""
         for stream in self._streams.values():
-            stream.finish_line()
+            stream.finish_lines(child)
 
     def add_image(self, mime: str, data: str) -> None:
         if len(self.images) < MOST_IMAGES:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import OrderedDict
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -28,8 +27,10 @@ class Context:
     name: str | None = None
     module: ModuleType = field(default_factory=lambda: ModuleType("__main__"))
     session: Any = None
-    # From `%%configure`, for a session that has not started yet.
-    pending_confs: dict[str, str] = field(default_factory=dict)
+    # For the session's next use, since it may not have started yet. None unsets one.
+    pending_confs: dict[str, str | None] = field(default_factory=dict)
+    # What those were before they were first set.
+    replaced_confs: dict[str, str | None] = field(default_factory=dict)
     # The source of each mount point of `notebookutils.fs`.
     mounts: dict[str, str] = field(default_factory=dict)
     cells: int = 0
@@ -49,8 +50,9 @@ class Scope:
     notebook: Notebook | None = None
     parameters: Json = field(default_factory=dict)
     parent: Scope | None = None
-    # Whether siblings may be running beside it.
-    concurrent: bool = False
+    # A child's own pyplot figures, by number.
+    figures: OrderedDict[int, Any] = field(default_factory=OrderedDict)
+    ended: bool = False
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     # The notebooks that `%run` is inside, outermost first.
     included: list[Notebook] = field(default_factory=list)
@@ -73,13 +75,21 @@ class Scope:
         return [*self.parent.lineage, self] if self.parent else [self]
 
 
-_own = threading.local()
 _root: Scope | None = None
 
 
+def child() -> Scope | None:
+    """The child notebook that the calling thread works for, if any."""
+    scope: Scope | None = getattr(threading.current_thread(), "_notebook_scope", None)
+    # A thread may outlive its notebook, as those of a library's pool do.
+    while scope and scope.ended:
+        scope = scope.parent
+    return scope if scope and scope.parent else None
+
+
 def find() -> Scope | None:
-    """The calling thread's scope. A thread that a cell started belongs to the request that is running."""
-    return getattr(_own, "scope", None) or _root
+    """The calling thread's scope. Outside child notebooks, that is the request that is running."""
+    return child() or _root
 
 
 def current() -> Scope:
@@ -94,10 +104,6 @@ def set_root(scope: Scope | None) -> None:
     _root = scope
 
 
-@contextmanager
-def on_this_thread(scope: Scope) -> Iterator[None]:
-    _own.scope = scope
-    try:
-        yield
-    finally:
-        _own.scope = None
+def assign(thread: threading.Thread, scope: Scope | None) -> None:
+    """The first assignment holds."""
+    vars(thread).setdefault("_notebook_scope", scope)

@@ -24,7 +24,7 @@ from traitlets.config import Config
 from local_spark_mcp import _native
 from local_spark_mcp.hooks import programs
 
-from . import display, errors, magics, notebooks, requirements, scope
+from . import display, errors, isolation, magics, notebooks, requirements, scope
 from .scope import Json
 
 
@@ -125,8 +125,9 @@ class Shell(InteractiveShell):  # type: ignore[misc]
                 show(value)
         finally:
             running.cell_file = outer_file
-            # pyplot's figures belong to the process, so those of concurrent notebooks wait for their parent.
-            if not running.concurrent:
+            if running.parent:
+                isolation.show_figures()
+            else:
                 self.events.trigger("post_execute")
 
     def _evaluate(self, code: CodeType, namespace: dict[str, Any]) -> Any:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 from local_spark_mcp import spark
@@ -92,7 +92,10 @@ class SparkService:
         with self._lock:
             if self._start is None or (self._start.done() and self._start.exception()):
                 self._start = Future()
-                threading.Thread(target=self._run_start, args=[self._start], name=STARTER, daemon=True).start()
+                starter = threading.Thread(target=self._run_start, args=[self._start], name=STARTER, daemon=True)
+                # Spark is the session's, even if a child notebook is the first to need it.
+                scope.assign(starter, None)
+                starter.start()
             started = self._start
         while not wait([started], _POLL_SECONDS).done:
             pass
@@ -122,19 +125,42 @@ class SparkService:
                 context.session = session
             confs, context.pending_confs = context.pending_confs, {}
         for key, value in confs.items():
-            self._set_conf(context.session, key, value)
+            self._set_conf(context, key, value)
         running = scope.find()
         if running and running.context is context and running.thread is threading.current_thread():
             self._attach(engine, running)
         return context.session
 
-    def _set_conf(self, session: Any, key: str, value: str) -> None:
+    @contextmanager
+    def with_confs(self, context: Context, confs: dict[str, str]) -> Iterator[None]:
+        """Sets them for the length of the block, without starting Spark."""
+        waiting, context.replaced_confs = dict(context.pending_confs), {}
+        context.pending_confs |= confs
         try:
-            session.conf.set(key, value)
+            if confs and self.engine:
+                self.session(context)
+            yield
+        finally:
+            for key in confs:
+                context.pending_confs.pop(key, None)
+            earlier = context.replaced_confs | waiting
+            context.pending_confs |= {key: earlier[key] for key in confs.keys() & earlier.keys()}
+            if confs and self.engine and not self.dead:
+                self.session(context)
+
+    def _set_conf(self, context: Context, key: str, value: str | None) -> None:
+        conf = context.session.conf
+        try:
+            earlier = conf.get(key, None)
+            if value is None:
+                conf.unset(key)
+            else:
+                conf.set(key, value)
+            context.replaced_confs.setdefault(key, earlier)
         except Exception as error:
             if "Cannot modify the value" not in str(error):
                 raise
-            self._notify(f"%%configure: {key} is fixed when Spark starts; to set it, use [spark.extra_configs]")
+            self._notify(f"{key} is fixed when Spark starts; to set it, use [spark.extra_configs]")
 
     def _attach(self, engine: spark.Engine, running: Scope) -> None:
         if running.jvm_thread is not None:

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from local_spark_mcp._native import SetupError, make_archive
+from local_spark_mcp._native import RotatingLog, SetupError, make_archive
 
 from . import runtime
 from .runtime import SparkOptions
@@ -93,9 +93,10 @@ class Jvm:
         assert self.process.stdout
         with self.process.stdout as printed:
             # The JVM would block if a full disk stopped the reading.
-            with suppress(OSError), self.log_file.open("ab", buffering=0) as log:
+            with suppress(OSError):
+                log = RotatingLog(self.log_file)
                 for line in printed:
-                    log.write(redact(line.decode(errors="replace")).encode())
+                    log.write(redact(line.decode(errors="replace")))
             for _ in printed:
                 pass
 

@@ -1,5 +1,6 @@
 //! Discovery over Fabric's REST API. Every call here only reads.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use azure_core::http::{Method, RawResponse, Request};
@@ -80,6 +81,13 @@ impl Discovery for Azure {
             _ => None,
         };
         Ok(Definition { parts, active_value_set })
+    }
+
+    fn environment_confs(&self, workspace: &str, item: &str) -> Result<BTreeMap<String, String>> {
+        let path = ["workspaces", workspace, "environments", item, "sparkcompute"];
+        let compute = self.get(&path, &[("beta", "false")])?;
+        let properties = serde_json::from_value::<Option<Vec<Value>>>(compute["sparkProperties"].clone())?;
+        Ok(properties.iter().flatten().map(|property| (text(property, "key"), text(property, "value"))).collect())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod folder;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -176,6 +177,10 @@ pub(crate) trait Discovery: Send + Sync {
     fn lakehouses(&self, workspace: &str) -> Result<Vec<LakehouseItem>>;
     fn shortcuts(&self, volume: &LakePath) -> Result<Vec<Shortcut>>;
     fn definition(&self, workspace: &str, item: &str, kind: &str) -> Result<Definition>;
+    /// The Spark confs that are published in an environment.
+    fn environment_confs(&self, _workspace: &str, _item: &str) -> Result<BTreeMap<String, String>> {
+        Err(ErrorKind::NotFound.because("only Fabric publishes environments"))
+    }
 }
 
 pub(crate) fn stale(path: &LakePath) -> Error {

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use lsm_mirror::report::{Definition, Lakehouse};
-use lsm_notebook::{Kind, Language, Notebook, executed, locate, run_magic, selection};
+use lsm_notebook::plan::{Plan, Step, plan};
+use lsm_notebook::{Kind, Notebook, executed, locate, run_magic};
 use lsm_vfs::api::Request;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -49,10 +50,11 @@ impl Turn<'_> {
         let wanted = Wanted::deserialize(params)?;
         let (found, parameters) = (self.find(&wanted.path, None)?, wanted.parameters.clone().unwrap_or_default());
         let cells = &found.notebook.cells;
-        let chosen = match wanted.cells.as_deref().filter(|cells| !cells.trim().is_empty()) {
-            Some(chosen) => selection::parse(chosen, cells.len())?,
-            None => (0..cells.len()).collect(),
-        };
+        let Plan { steps, mut warnings } =
+            plan(&found.name, &found.notebook, wanted.cells.as_deref(), !parameters.is_empty())?;
+        if found.notebook.environment.is_some() {
+            warnings.push("it runs in the session's environment (--environment), which need not be its own".into());
+        }
         let lakehouse = self.open(self.lakehouse_for(&found, &wanted, &parameters)?)?;
 
         let began = Instant::now();
@@ -66,10 +68,10 @@ impl Turn<'_> {
         };
         let mut report = json!({
             "name": found.name, "path": found.path, "status": "ok", "default_lakehouse": lakehouse.name,
-            "cells_total": cells.len(), "warnings": found.notebook.warnings,
+            "cells_total": cells.len(), "warnings": warnings,
             "cells": cells.iter().enumerate().map(skipped).collect::<Value>(),
         });
-        self.each_cell(&running, &chosen, |index, ran| {
+        self.each_cell(&running, &steps, |index, ran| {
             let goes_on = ran.exit_value.is_none() && (ran.error.is_none() || !wanted.stop_on_error);
             record(&mut report, &found, index, ran);
             goes_on
@@ -102,15 +104,16 @@ impl Turn<'_> {
             depth: caller.depth + 1,
         };
         let mut all = Ran::default();
-        self.each_cell(&running, &Vec::from_iter(0..found.notebook.cells.len()), |_, ran| {
+        let Plan { steps, .. } = plan(&found.name, &found.notebook, None, !run.parameters.is_empty())?;
+        self.each_cell(&running, &steps, |_, ran| {
             all = std::mem::take(&mut all).then(ran);
             all.error.is_none() && all.exit_value.is_none()
         })?;
         Ok(all)
     }
 
-    /// Runs the chosen cells for as long as `after` says to. The parameters are set where Fabric inserts its cell.
-    fn each_cell(&self, running: &Running, chosen: &[usize], mut after: impl FnMut(usize, Ran) -> bool) -> Result<()> {
+    /// Takes the steps for as long as `after` says to.
+    fn each_cell(&self, running: &Running, steps: &[Step], mut after: impl FnMut(usize, Ran) -> bool) -> Result<()> {
         let (found, cells) = (running.found, &running.found.notebook.cells);
         let source = |index: usize| Source {
             namespace: running.namespace,
@@ -124,29 +127,20 @@ impl Turn<'_> {
             parameters: running.parameters,
             depth: running.depth,
         };
-        let set_parameters = |index| match running.parameters.is_empty() {
-            true => Ok(()),
-            false => self.run_python(&source(index), "", running.parameters).map(drop),
-        };
-        let home = cells.iter().position(|cell| cell.kind == Kind::Parameters);
-        if home.is_none() && !cells.is_empty() {
-            set_parameters(0)?;
-        }
-        for &index in chosen {
-            if cells[index].language != Language::Markdown && !cells[index].frozen {
-                if running.depth == 0 {
-                    let place = json!({"name": found.name, "cell": index, "cells_total": cells.len()});
-                    *self.livy.status.lock() = json!({"notebook": place});
-                }
-                let ran = self.run_cell(&source(index));
-                // Only the cell's own failure may be passed over. After any other, its statement may still be running.
-                let is_whole = ran.is_ok();
-                if !after(index, ran.unwrap_or_else(|error| Ran::failed(error.message))) || !is_whole {
-                    break;
-                }
+        for step in steps {
+            let &Step::Cell(index) = step else {
+                self.run_python(&source(0), "", running.parameters)?;
+                continue;
+            };
+            if running.depth == 0 {
+                let place = json!({"name": found.name, "cell": index, "cells_total": cells.len()});
+                *self.livy.status.lock() = json!({"notebook": place});
             }
-            if home == Some(index) {
-                set_parameters(index)?;
+            let ran = self.run_cell(&source(index));
+            // Only the cell's own failure may be passed over. After any other, its statement may still be running.
+            let is_whole = ran.is_ok();
+            if !after(index, ran.unwrap_or_else(|error| Ran::failed(error.message))) || !is_whole {
+                break;
             }
         }
         Ok(())

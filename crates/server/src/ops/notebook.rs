@@ -107,9 +107,6 @@ impl Operation for RunNotebook {
 
         let mut report = Report::deserialize(&result)?;
         report.cells.retain(|cell| cell.kind != "markdown");
-        if parameters.is_some_and(|given| !given.is_empty()) && report.left_out_parameters_cell() {
-            report.warnings.push("the parameters were not set, since `cells` leaves out the parameters cell".into());
-        }
         report.abridge(output_cap(self.max_bytes));
         let mut outcome = Outcome::new(report.text(), &report);
         if report.status != "ok" {
@@ -129,16 +126,6 @@ impl Operation for RunNotebook {
 }
 
 impl Report {
-    /// A cell is also skipped if it is frozen, or if the run ended before it.
-    fn left_out_parameters_cell(&self) -> bool {
-        let home = self.cells.iter().find(|cell| cell.kind == "parameters");
-        let ran_to_its_end = self.status == "ok" && self.cells.iter().all(|cell| cell.status != "exited");
-        home.is_some_and(|home| {
-            let ran_past_it = self.cells.iter().any(|cell| cell.index > home.index && cell.status != "skipped");
-            home.status == "skipped" && home.reason.is_none() && (ran_to_its_end || ran_past_it)
-        })
-    }
-
     fn abridge(&mut self, most_bytes: usize) {
         let printing = self.cells.iter().filter(|cell| !cell.printed.text().is_empty()).count();
         let share = (most_bytes / printing.max(1)).max(LEAST_BYTES_PER_CELL);

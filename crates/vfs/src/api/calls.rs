@@ -101,6 +101,7 @@ pub(super) fn answer(
         Request::Definition { item, kind, workspace } => {
             reply(mirror.definition(workspace.as_deref(), &item, &kind)?)
         }
+        Request::EnvironmentConfs { item, workspace } => reply(mirror.environment_confs(workspace.as_deref(), &item)?),
         Request::Token { audience } => reply(mirror.token(&audience)?),
         Request::Secret { vault, name } => reply(mirror.secret(&vault, &name)?),
 

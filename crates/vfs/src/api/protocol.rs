@@ -177,6 +177,11 @@ pub enum Request {
         kind: String,
         workspace: Option<String>,
     },
+    /// `BTreeMap<String, String>`
+    EnvironmentConfs {
+        item: String,
+        workspace: Option<String>,
+    },
     /// `String`
     Token {
         audience: String,
