@@ -18,6 +18,10 @@ QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 PATIENCE_S = 400
 CLUSTER_SECRET = "made-up-for-the-cluster"
 CONFIG = f"""
+[spark]
+master = "{MASTER}"
+driver_address = "{DRIVER}"
+
 [spark.extra_configs]
 "spark.authenticate" = "true"
 "spark.authenticate.secret" = "{CLUSTER_SECRET}"
@@ -25,6 +29,7 @@ spark.driver.extraJavaOptions = "{QUICK_JVM}"
 spark.executor.extraJavaOptions = "{QUICK_JVM}"
 spark.scheduler.minRegisteredResourcesRatio = "1"
 spark.scheduler.maxRegisteredResourcesWaitingTime = "{PATIENCE_S}s"
+spark.executor.memory = "1g"
 spark.cores.max = "2"
 spark.locality.wait = "0"
 spark.shuffle.io.maxRetries = "0"
@@ -103,7 +108,7 @@ def test_the_cluster(tmp_path):
     with open_site(own) as site:
         workload.write_tables(site.sales)
         (site.project / "local-spark.toml").write_text(f'{CONFIG}spark.eventLog.dir = "file:{events}"\n')
-        with site.start(expected["profile"], master=MASTER, driver_address=DRIVER) as server:
+        with site.start(expected["profile"]) as server:
             assert server.sql(workload.JOIN) == expected["join"]
 
             server.code(GATE.format(mark=str(mark)))

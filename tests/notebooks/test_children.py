@@ -80,15 +80,32 @@ def test_each_child_has_its_own_variables_also_in_its_threads_and_programs(pytho
         with ThreadPoolExecutor() as pool:
             pool.submit(look).result()
         said = !echo $WHO $IMPORTED
-        print(*said)
+        print(*said, os.waitstatus_to_exitcode(os.system(f"test $WHO = {me} && exit 3")))
         meeting.wait(); os.chdir("/")
         """,
+        "%%sh\necho $WHO",
+        "import copy; assert copy.deepcopy(os.environ)['WHO'] == me",
     )
     python.code("import os; os.environ['KEPT'] = 'kept'; before = os.getcwd()")
     lines = at_once(python, "Sets", "a", "b").data["stdout"].splitlines()
-    assert sorted(lines) == ["[a] a None Sets", "[a] a once", "[b] b None Sets", "[b] b once"]
+    assert sorted(lines) == [f"[{me}] {me}{rest}" for me in "ab" for rest in ("", " None Sets", " once 3")]
     after = "print(os.getenv('WHO'), os.getenv('KEPT'), os.getcwd() == before)\n!echo $WHO$KEPT"
     assert python.code(after) == "None kept True\nkept"
+
+
+def test_children_that_redirect_their_output_at_once_do_not_silence_the_session(python):
+    steps = """
+        import contextlib, io
+        if me == "b": meeting.wait()
+        with contextlib.redirect_stdout(io.StringIO()):
+            if me == "a": meeting.wait()
+            meeting.wait()
+            if me == "b": meeting.wait()
+        if me == "a": meeting.wait()
+    """
+    python.write("Redirects", steps)
+    at_once(python, "Redirects", "a", "b")
+    assert python.code("print('heard')") == "heard"
 
 
 def test_each_child_draws_on_its_own_figure(python):

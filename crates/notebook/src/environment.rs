@@ -25,7 +25,8 @@ pub fn confs(id: &str, root: &Path) -> Result<Option<BTreeMap<String, String>>> 
     let settings: Option<SparkCompute> = serde_saphyr::from_str(&text::read(&file)?).map_err(|error| {
         // The library's own message quotes the file, which may hold a key.
         let line = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
-        Error::Invalid(format!("{} is not valid{line}: spark_conf needs a `name: value` for each conf", file.display()))
+        let advice = "it needs lines of `name: value`, indented with plain spaces";
+        Error::Invalid(format!("{} is not valid{line}: {advice}", file.display()))
     })?;
     let confs = settings.and_then(|settings| settings.spark_conf).unwrap_or_default();
     Ok(Some(confs.into_iter().map(|(name, value)| (name, value.unwrap_or_default())).collect()))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import queue
 import textwrap
 import threading
@@ -41,7 +40,6 @@ class _Attempt:
         thread = threading.Thread(target=self._run, name=f"notebook {activity['name']}", daemon=True)
         self.scope = Scope(parent.kernel, parent.context, ModuleType("__main__"), activity["name"], parent=parent)
         self.scope.thread = thread
-        scope.assign(thread, self.scope)
         # Held while it may be stopped, so that a stop never lands in its clean-up.
         self._stoppable = True
         self._lock = threading.Lock()
@@ -125,13 +123,13 @@ class Schedule:
             for name in self._awaited[activity["name"]]:
                 self._dependents[name].append(activity)
 
+    @isolation.kept_for_parent()
     def run(self) -> dict[str, str | Exception]:
         """Each activity's exit value, or why it has none."""
         limit = self._dag["timeout_seconds"]
         deadline = time.monotonic() + limit if limit > 0 else float("inf")
         # Made here, since two threads must not both make it.
         _ = self._parent.kernel.shell
-        folder = os.getcwd()
         try:
             while (self._ready or self._running or self._retries) and time.monotonic() < deadline:
                 self._start_ready()
@@ -142,7 +140,6 @@ class Schedule:
         finally:
             for attempt in self._running:
                 attempt.stop()
-            os.chdir(folder)
         late = f"did not finish within the DAG's timeoutInSeconds of {limit:g}"
         return {name: self._outcomes.get(name, NotebookTimeout(f"{name} {late}")) for name in self._awaited}
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, MutableMapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from typing import Any
 
 from local_spark_mcp.hooks.imports import when_imported
@@ -28,7 +28,6 @@ class _Variables(MutableMapping[Any, Any]):
 
     def __init__(self, shared: dict[Any, Any]) -> None:
         self._shared = shared
-        self._changed: set[Any] = set()
         self.copies: dict[Scope | None, dict[Any, Any]] = {}
 
     def _own(self) -> dict[Any, Any]:
@@ -37,7 +36,6 @@ class _Variables(MutableMapping[Any, Any]):
     def _to_change(self, name: Any) -> list[dict[Any, Any]]:
         if not self.copies:
             return [self._shared]
-        self._changed.add(name)
         # A module is imported once for all notebooks, so what its import sets must reach them all.
         is_import = any(frame.f_code.co_name == "exec_module" for frame, _ in traceback.walk_stack(None))
         return [self._shared, *self.copies.values()] if is_import else [self._own()]
@@ -61,16 +59,22 @@ class _Variables(MutableMapping[Any, Any]):
     def __len__(self) -> int:
         return len(self._own())
 
+    def __reduce__(self) -> Any:
+        """For `deepcopy`, and for a UDF that takes `os.environ` along."""
+        return dict, (self._own(),)
+
     def copy_for(self, child: Scope) -> None:
         self.copies[child] = dict(self.copies.get(child.parent, self._shared))
 
     def end(self, child: Scope) -> None:
-        del self.copies[child]
-        while self._changed and not self.copies:
-            if (name := self._changed.pop()) in self._shared:
-                os.putenv(name, self._shared[name])
-            else:
+        """Leaves native code the value of a child that still runs, else the shared one."""
+        own = self.copies.pop(child)
+        for name in {name for name in [*own, *self._shared] if own.get(name) != self._shared.get(name)}:
+            values = [copy.get(name) for copy in self.copies.values() if copy.get(name) != self._shared.get(name)]
+            if (value := [self._shared.get(name), *values][-1]) is None:
                 os.unsetenv(name)
+            else:
+                os.putenv(name, value)
 
 
 class _Figures:
@@ -100,6 +104,14 @@ def _install() -> _Variables:
             options["env"] = dict(os.environ)
         original(*args, **options)
 
+    def system(original: Callable[..., int], /, command: Any) -> int:
+        if not variables.copies:
+            return original(command)
+        code = subprocess.call(command, shell=True)
+        # On POSIX it gives what `wait` does.
+        return code if sys.platform == "win32" else -code if code < 0 else code << 8
+
+    around(os, "system", system)
     around(threading.Thread, "start", start)
     around(subprocess.Popen, "__init__", popen)
     when_imported("matplotlib._pylab_helpers", lambda module: setattr(module.Gcf, "figs", _Figures(module.Gcf.figs)))
@@ -115,12 +127,24 @@ def of(child: Scope) -> Iterator[None]:
     with _lock:
         variables = _install()
         variables.copy_for(child)
+    scope.begin_child(child)
     try:
         yield
     finally:
         child.ended = True
         with _lock:
             variables.end(child)
+
+
+@contextmanager
+def kept_for_parent() -> Iterator[None]:
+    """Around a run of children. Two that redirect their output at once would each restore the other's."""
+    streams = sys.stdout, sys.stderr
+    try:
+        with chdir(os.getcwd()):
+            yield
+    finally:
+        sys.stdout, sys.stderr = streams
 
 
 def show_figures() -> None:

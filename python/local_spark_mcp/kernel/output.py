@@ -66,15 +66,14 @@ class _Stream(io.TextIOWrapper):
     def __init__(self, descriptor: int) -> None:
         pipe = open(descriptor, "wb", closefd=False)  # noqa: SIM115
         super().__init__(pipe, "utf-8", "backslashreplace", newline="\n", line_buffering=True)
-        # By child and thread.
-        self._unfinished: dict[Scope, dict[int, str]] = {}
+        self._unfinished: dict[Scope, dict[threading.Thread, str]] = {}
         self._lock = threading.RLock()
 
     def write(self, text: str) -> int:
         child, marked = scope.child(), text
         with self._lock:
             if child:
-                unfinished, thread = self._unfinished.setdefault(child, {}), threading.get_ident()
+                unfinished, thread = self._unfinished.setdefault(child, {}), threading.current_thread()
                 *lines, unfinished[thread] = (unfinished.get(thread, "") + text).split("\n")
                 marked = _marked(child, lines)
             super().write(marked)

@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 from collections import OrderedDict
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -76,11 +77,13 @@ class Scope:
 
 
 _root: Scope | None = None
+# Unlike a thread's, it goes along to a shared event loop, such as the one that runs `%%sh`.
+_of_task: ContextVar[Scope | None] = ContextVar("notebook", default=None)
 
 
 def child() -> Scope | None:
     """The child notebook that the calling thread works for, if any."""
-    scope: Scope | None = getattr(threading.current_thread(), "_notebook_scope", None)
+    scope: Scope | None = _of_task.get() or getattr(threading.current_thread(), "_notebook_scope", None)
     # A thread may outlive its notebook, as those of a library's pool do.
     while scope and scope.ended:
         scope = scope.parent
@@ -102,6 +105,11 @@ def current() -> Scope:
 def set_root(scope: Scope | None) -> None:
     global _root
     _root = scope
+
+
+def begin_child(scope: Scope) -> None:
+    """On the child's own thread."""
+    _of_task.set(scope)
 
 
 def assign(thread: threading.Thread, scope: Scope | None) -> None:

@@ -11,6 +11,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ from traitlets.config import Config
 
 from local_spark_mcp import _native
 from local_spark_mcp.hooks import programs
+from local_spark_mcp.hooks.wrapping import around
 
 from . import display, errors, isolation, magics, notebooks, requirements, scope
 from .scope import Json
@@ -52,6 +54,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         shell: Shell = cls(**options) if is_taken else cls.instance(**options)
         shell._while_starting = None
         magics.register(shell)
+        _load_magics_in_turn(shell.magics_manager)
         if not is_taken:
             vars(builtins).update(display=display.display, get_ipython=lambda: shell)
         return shell
@@ -162,6 +165,17 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         if self.find_line_magic(magic_name) is None and not self.find_cell_magic(magic_name):
             raise errors.Unsupported(f"there is no line magic %{magic_name}")
         return super().run_line_magic(magic_name, line, _stack_depth + 1)
+
+
+def _load_magics_in_turn(manager: Any) -> None:
+    """IPython loads a magic on first use, and fails a second thread that asks for it meanwhile."""
+    lock = threading.RLock()
+
+    def find(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with lock:
+            return original(*args, **kwargs)
+
+    around(manager, "find", find, always=True)
 
 
 def _run_in_shell(command: str) -> int:
