@@ -69,6 +69,16 @@ def test_a_developer_tool_is_asked_once_for_each_service(lake, user, tool):
     assert all("contoso.example" in call for call in user.calls(tool))
 
 
+def test_both_tokens_are_asked_for_at_once(lake, user):
+    user.log_in("az", lake.emulator.token)
+    await_both = 'until { read -r one && read -r two; } <"$0.calls"; do :; done\nread -r reply'
+    (user.bin / "az").write_text(TOOL.replace("read -r reply", await_both))
+    try:
+        assert snapshot(lake.mount(env=user.env).files) == TREE
+    finally:
+        (user.bin / "az.calls").write_text("end\nthe wait\n")
+
+
 def test_a_service_principal_comes_before_az(lake, user):
     user.log_in("az", lake.emulator.token)
     assert snapshot(lake.mount(env=user.env | SERVICE_PRINCIPAL).files) == TREE

@@ -87,7 +87,10 @@ impl Mirror {
                     let folder = Arc::new(FolderStore::new(&root, name, id)?);
                     (folder.clone(), folder.clone(), Some(folder.home().id.clone()), None)
                 }
-                None => (azure.clone(), azure.clone(), id.or(name).map(str::to_owned), Some(disk.clone())),
+                None => {
+                    azure.clone().ask_for_storage_token();
+                    (azure.clone(), azure.clone(), id.or(name).map(str::to_owned), Some(disk.clone()))
+                }
             };
         let catalog = Catalog::open(settings, discovery, home.as_deref(), records.clone())
             .map_err(|error| advise(error, "set workspace.name (LOCAL_SPARK_WORKSPACE_NAME) or workspace.id"))?;

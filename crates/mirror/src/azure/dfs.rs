@@ -19,7 +19,7 @@ use crate::policy::WritePermit;
 use crate::store::{Expect, Found, Reach, Remote, Store, stale};
 use crate::{ErrorKind, LakePath, Optional, Result, tasks};
 
-const STORAGE: Service = Service { name: "OneLake", scope: "https://storage.azure.com/.default" };
+pub(super) const STORAGE: Service = Service { name: "OneLake", scope: "https://storage.azure.com/.default" };
 pub const API_VERSION: &str = "2021-06-08";
 /// Large enough that a request's latency is a fifth of its time, small enough to hold many in memory.
 const APPEND_BYTES: u64 = 4 << 20;

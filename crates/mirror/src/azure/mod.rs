@@ -7,6 +7,7 @@ mod pipelines;
 mod sign_in;
 mod vault;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use azure_core::http::headers::{HeaderName, Headers};
@@ -46,7 +47,7 @@ pub(crate) struct Azure {
 }
 
 impl Azure {
-    /// Signs in only when the first request needs it.
+    /// Does not sign in yet.
     pub fn new(settings: &Settings, credential: Credential) -> Result<Self> {
         let endpoint = |given: &Option<Url>, default: &str| given.clone().map_or_else(|| parse_url(default), Ok);
         let onelake = endpoint(&settings.endpoints.onelake, &format!("https://{ONELAKE_HOST}"))?;
@@ -69,6 +70,12 @@ impl Azure {
     pub fn token(&self, scope: &str) -> Result<String> {
         self.check_online("Azure")?;
         Ok(self.tokens.get(scope, None)?.secret().to_owned())
+    }
+
+    /// `az` takes a second or more for each token, so OneLake's is asked for while Fabric's is.
+    pub fn ask_for_storage_token(self: Arc<Self>) {
+        // The first request that needs it reports a failure.
+        tasks::spawn(move || drop(self.token(dfs::STORAGE.scope)));
     }
 
     /// The address of another Azure host. An endpoint that stands in for OneLake stands in for these too, under
