@@ -100,9 +100,7 @@ impl Listings {
         }
         let found = absent_as_none(self.store.list(log, Reach::FirstPage(FIRST_LOG_NAMES)));
         let found = found.map_err(|error| error.context(log))?;
-        if found.is_none() {
-            self.learn_at(log, None, asked_at);
-        }
+        self.learn_at(log, found.is_some().then(|| Arc::new(Remote::folder(DELTA_LOG))), asked_at);
         let has_commits = found.is_some_and(|Found { entries, complete }| {
             !complete || entries.iter().any(|(_, entry)| delta_log::version_of(&entry.name).is_some())
         });
