@@ -21,19 +21,27 @@ pub struct Item {
     pub path: PathBuf,
 }
 
-/// The notebook at `reference`, tried as a path below each of `bases`.
-pub fn notebook_at(reference: &str, bases: &[PathBuf]) -> Option<Item> {
-    bases.iter().map(|base| base.join(reference)).find_map(|path| {
-        if path.is_dir() {
-            return notebook_in(&path);
-        }
-        if !path.is_file() || Format::of(&path).is_none() {
-            return None;
-        }
-        Some(match path.parent() {
-            Some(folder) if is_content(&path) => item(folder, path.clone()),
-            _ => loose(&path),
-        })
+/// The notebook that a run names: by a path from the notebook that asks for it, the project or the Git export, else by
+/// display name in the export. Without an export, `None` leaves it to the workspace.
+pub fn notebook(reference: &str, asker: Option<&Path>, project: &Path, export: Option<&Path>) -> Result<Option<Item>> {
+    let bases = [asker.and_then(Path::parent), Some(project), export];
+    match bases.into_iter().flatten().find_map(|base| notebook_at(&base.join(reference))) {
+        None => export.map(|root| notebook_named(reference, root)).transpose(),
+        found => Ok(found),
+    }
+}
+
+/// The notebook that is this file or folder.
+pub fn notebook_at(path: &Path) -> Option<Item> {
+    if path.is_dir() {
+        return notebook_in(path);
+    }
+    if !path.is_file() || Format::of(path).is_none() {
+        return None;
+    }
+    Some(match path.parent() {
+        Some(folder) if is_content(path) => item(folder, path.to_owned()),
+        _ => loose(path),
     })
 }
 
@@ -46,7 +54,7 @@ pub fn notebooks(root: &Path) -> Result<Vec<Item>> {
 }
 
 /// The notebook below `root` that has this display name.
-pub fn notebook_named(name: &str, root: &Path) -> Result<Item> {
+fn notebook_named(name: &str, root: &Path) -> Result<Item> {
     // `%run` is also written with a leading slash, or with the workspace folder before the name.
     let name = name.rsplit('/').next().unwrap_or(name);
     choose("notebook", name, root, notebooks(root)?)

@@ -36,9 +36,9 @@ mod _native {
     use super::log::RotatingLog;
     #[pymodule_export]
     use super::notebook::{
-        as_ipynb, environment_confs, fill_exit_values, join_run_lines, library_parts, missing_table, notebook_at,
-        notebook_from_definition, notebook_named, notebooks, parse_configure, parse_dag, parse_run, plan_run,
-        read_notebook, replace_duckdb_paths, resolve_variables, spark_cause, split_sql, split_variable,
+        as_ipynb, environment_confs, fill_exit_values, find_notebook, join_run_lines, library_parts, missing_table,
+        notebook_from_definition, notebooks, parse_configure, parse_dag, parse_run, plan_run, read_notebook,
+        replace_duckdb_paths, resolve_variables, spark_cause, split_sql, split_variable,
     };
     #[pymodule_export]
     use super::render_table;

@@ -53,13 +53,13 @@ pub fn read_notebook(file: PathBuf) -> Result<Json<Notebook>> {
 }
 
 #[pyfunction]
-pub fn notebook_at(reference: &str, bases: Vec<PathBuf>) -> Json<Option<Item>> {
-    Json(locate::notebook_at(reference, &bases))
-}
-
-#[pyfunction]
-pub fn notebook_named(name: &str, root: PathBuf) -> Result<Json<Item>> {
-    Ok(Json(locate::notebook_named(name, &root)?))
+pub fn find_notebook(
+    reference: &str,
+    asker: Option<PathBuf>,
+    project: PathBuf,
+    export: Option<PathBuf>,
+) -> Result<Json<Option<Item>>> {
+    Ok(Json(locate::notebook(reference, asker.as_deref(), &project, export.as_deref())?))
 }
 
 #[pyfunction]

@@ -36,19 +36,13 @@ class Notebook:
 
 def notebook(kernel: Kernel, reference: str, beside: Notebook | None = None, workspace: str | None = None) -> Notebook:
     """By path, else by display name. `beside` is the notebook that asks for it."""
-    root = kernel.settings["notebooks"]["root"]
-    own = kernel.sandbox["workspace"]
+    own, project = kernel.sandbox["workspace"], kernel.settings["project_dir"]
     if workspace and workspace.lower() not in (own["id"], own["name"].lower()):
         return _fetch(kernel, reference, workspace)
-    bases = [Path(beside.path).parent] if beside and beside.path else []
-    bases += [kernel.settings["project_dir"], *filter(None, [root])]
-    item = _native.notebook_at(reference, bases)
-    # A folder workspace is laid out as an export is, and local-only mode has nothing to fetch from.
-    root = root or kernel.settings["workspace"]["path"] or (kernel.sandbox["local_only"] and bases[-1])
-    if item is None and not root:
-        return _fetch(kernel, reference, None)
-    item = item or _native.notebook_named(reference, root)
-    return Notebook(**item, **_native.read_notebook(item["path"]))
+    # Local-only mode has nothing to fetch from.
+    root = export(kernel) or (project if kernel.sandbox["local_only"] else None)
+    item = _native.find_notebook(reference, beside.path if beside else None, project, root)
+    return Notebook(**item, **_native.read_notebook(item["path"])) if item else _fetch(kernel, reference, None)
 
 
 def _fetch(kernel: Kernel, name: str, workspace: str | None) -> Notebook:
@@ -76,6 +70,7 @@ def library(kernel: Kernel, name: str) -> Json:
 
 
 def export(kernel: Kernel) -> str | None:
+    """A folder workspace is laid out as an export is."""
     root: str | None = kernel.settings["notebooks"]["root"] or kernel.settings["workspace"]["path"]
     return root
 

@@ -124,7 +124,7 @@ impl Run {
 
     fn request(&self, notebook: &str) -> RunNotebook {
         // The kernel's working directory is the project's, which need not be ours.
-        let here = std::env::current_dir().ok().and_then(|here| locate::notebook_at(notebook, &[here]));
+        let here = std::env::current_dir().ok().and_then(|here| locate::notebook_at(&here.join(notebook)));
         RunNotebook {
             path: here.map_or_else(|| notebook.to_owned(), |item| item.path.to_string_lossy().into_owned()),
             cells: self.cells.clone(),

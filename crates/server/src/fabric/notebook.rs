@@ -96,7 +96,7 @@ impl Turn<'_> {
         if caller.depth >= DEEPEST_RUN {
             return Err(Error::invalid(format!("%run nests at most {DEEPEST_RUN} deep, and {} is deeper", run.target)));
         }
-        let found = self.find(&run.target, caller.origin["path"].as_str().and_then(|path| Path::new(path).parent()))?;
+        let found = self.find(&run.target, caller.origin["path"].as_str().map(Path::new))?;
         let running = Running {
             found: &found,
             namespace: caller.namespace,
@@ -146,15 +146,11 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// By path, else by display name in the Git export, else in the workspace.
-    fn find(&self, reference: &str, beside: Option<&Path>) -> Result<Found> {
+    fn find(&self, reference: &str, asker: Option<&Path>) -> Result<Found> {
         let settings = &self.session.settings;
-        let root = settings.notebooks.root.as_deref();
-        let bases: Vec<_> = [beside, Some(&settings.project_dir), root].into_iter().flatten().map(Into::into).collect();
-        let item = match (locate::notebook_at(reference, &bases), root) {
-            (Some(item), _) => item,
-            (None, Some(root)) => locate::notebook_named(reference, root)?,
-            (None, None) => return self.fetch(reference.trim_start_matches('/')),
+        let export = settings.notebooks.root.as_deref();
+        let Some(item) = locate::notebook(reference, asker, &settings.project_dir, export)? else {
+            return self.fetch(reference.trim_start_matches('/'));
         };
         Ok(Found { name: item.name, notebook: lsm_notebook::read(&item.path)?, path: Some(item.path) })
     }
