@@ -93,19 +93,48 @@ def test_each_child_has_its_own_variables_also_in_its_threads_and_programs(pytho
     assert python.code(after) == "None kept True\nkept"
 
 
-def test_children_that_redirect_their_output_at_once_do_not_silence_the_session(python):
+def test_a_child_that_redirects_its_output_takes_only_its_own(python):
     steps = """
-        import contextlib, io
-        if me == "b": meeting.wait()
-        with contextlib.redirect_stdout(io.StringIO()):
-            if me == "a": meeting.wait()
-            meeting.wait()
-            if me == "b": meeting.wait()
-        if me == "a": meeting.wait()
+        import contextlib, io, sys, unittest.mock
+        redirects = {"a": contextlib.redirect_stdout, "b": lambda to: unittest.mock.patch("sys.stdout", to)}
+        with redirects.get(me, contextlib.nullcontext)(io.StringIO()) as taken:
+            meeting.wait(); print(me, end=""); sys.stdout.write(me + "\\n"); meeting.wait()
+        print("took", taken.getvalue().split())
     """
-    python.write("Redirects", steps)
-    at_once(python, "Redirects", "a", "b")
-    assert python.code("print('heard')") == "heard"
+    as_a_udf = "from pyspark import cloudpickle as p; assert p.loads(p.dumps(lambda: sys))() is sys"
+    capture = "%%capture shown\nimport IPython; meeting.wait(); IPython.display.display(me); meeting.wait()"
+    count = "assert len(shown.outputs) == 1; sys.stdout = io.StringIO()"
+    python.write("Redirects", steps, as_a_udf, capture, count)
+    lines = at_once(python, "Redirects", "a", "b", "c").data["stdout"].splitlines()
+    assert sorted(lines) == ["[a] took ['aa']", "[b] took ['bb']", "[c] cc", "[c] took []"]
+    assert python.code("import sys; print(type(sys).__name__, sys.stdout is vars(sys)['stdout'])") == "module True"
+
+
+def test_each_child_sees_its_own_working_directory(python):
+    for name in "ab":
+        (python.folder / name).mkdir()
+    look = "[time.sleep(0.05) or os.path.basename(os.getcwd()) for _ in range(3)]"
+    python.write(
+        "Moves",
+        "import os, time; meeting.wait();",
+        f"if me != 'stays': os.chdir({str(python.folder)!r}); os.chdir(me)",
+        f"print(*set({look}))",
+    )
+    python.write(
+        "Nests", "notebookutils.notebook.run('Moves', 60, {'me': me})", f"import os, time; print(*set({look}))"
+    )
+    here = python.code("import os; print(os.path.basename(os.getcwd()))")
+    expected = [("a", "a"), ("b", "b"), ("stays", here)]
+    lines = at_once(python, "Moves", "a", "b", "stays").data["stdout"].splitlines()
+    assert sorted(lines) == [f"[{me}] {folder}" for me, folder in expected]
+    lines = at_once(python, "Nests", "a", "b", "stays").data["stdout"].splitlines()
+    nested = [f"[Moves] {folder}" for _, folder in expected] + [f"[{me}] {here}" for me, _ in expected]
+    assert sorted(line for line in lines if not line.endswith("''")) == sorted(nested)
+
+    python.code("builtins.gate = threading.Event()")
+    python.write("Stuck elsewhere", "import os; os.chdir('/'); gate.wait()")
+    assert "ran past its timeout" in python.error("notebookutils.notebook.run('Stuck elsewhere', 1)")
+    assert python.code("print(os.path.basename(os.getcwd())); gate.set()") == here
 
 
 def test_each_child_draws_on_its_own_figure(python):

@@ -14,6 +14,7 @@ from types import ModuleType
 from local_spark_mcp import _native
 
 from . import errors, isolation, items, notebooks, scope
+from .isolation import directory
 from .items import Notebook
 from .scope import Json, Scope
 
@@ -62,6 +63,7 @@ class _Attempt:
         self._done.put(self)
 
     def _run_notebook(self) -> None:
+        directory.await_use()
         running, activity = self.scope, self.activity
         kernel, lineage = running.kernel, running.lineage
         if len(lineage) > DEEPEST:
@@ -123,7 +125,7 @@ class Schedule:
             for name in self._awaited[activity["name"]]:
                 self._dependents[name].append(activity)
 
-    @isolation.kept_for_parent()
+    @isolation.of_children()
     def run(self) -> dict[str, str | Exception]:
         """Each activity's exit value, or why it has none."""
         limit = self._dag["timeout_seconds"]

@@ -53,6 +53,8 @@ class Scope:
     parent: Scope | None = None
     # A child's own pyplot figures, by number.
     figures: OrderedDict[int, Any] = field(default_factory=OrderedDict)
+    # What a child has put in place of `sys.stdout` and the like.
+    streams: dict[str, Any] = field(default_factory=dict)
     ended: bool = False
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     # The notebooks that `%run` is inside, outermost first.

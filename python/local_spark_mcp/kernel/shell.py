@@ -26,7 +26,8 @@ from local_spark_mcp import _native
 from local_spark_mcp.hooks import programs
 from local_spark_mcp.hooks.wrapping import around
 
-from . import display, errors, isolation, magics, notebooks, requirements, scope
+from . import display, errors, magics, notebooks, requirements, scope
+from .isolation import figures, streams
 from .scope import Json
 
 
@@ -43,6 +44,8 @@ class Shell(InteractiveShell):  # type: ignore[misc]
 
     # Takes what IPython binds as it starts.
     _while_starting: ModuleType | None = ModuleType("__main__")
+    # `%%capture` replaces it.
+    display_pub = streams.of_caller("display_pub")
 
     @classmethod
     def shared(cls, folder: Path) -> Shell:
@@ -129,7 +132,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         finally:
             running.cell_file = outer_file
             if running.parent:
-                isolation.show_figures()
+                figures.show()
             else:
                 self.events.trigger("post_execute")
 

@@ -1,29 +1,24 @@
-"""On Fabric a child notebook has a process of its own. Here it gets its own copy of what notebooks commonly change in
-one: environment variables and pyplot's figures."""
+"""Each child notebook's own environment variables."""
 
 from __future__ import annotations
 
-import functools
 import os
 import subprocess
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator, MutableMapping
-from contextlib import chdir, contextmanager
 from typing import Any
 
-from local_spark_mcp.hooks.imports import when_imported
 from local_spark_mcp.hooks.wrapping import around
 
-from . import scope
-from .scope import Scope
+from .. import scope
+from ..scope import Scope
 
 # Where `env` stands among the arguments of `Popen.__init__`.
 _ENV_POSITION = 11
 
 
-class _Variables(MutableMapping[Any, Any]):
+class Variables(MutableMapping[Any, Any]):
     """Takes the place of the dict inside `os.environ`. Native code still sees whichever value was set last."""
 
     def __init__(self, shared: dict[Any, Any]) -> None:
@@ -77,27 +72,10 @@ class _Variables(MutableMapping[Any, Any]):
                 os.putenv(name, value)
 
 
-class _Figures:
-    """Takes the place of pyplot's register of open figures, whose last entry is the current one."""
-
-    def __init__(self, shared: Any) -> None:
-        self._shared = shared
-
-    def __get__(self, *_: Any) -> Any:
-        child = scope.child()
-        return child.figures if child else self._shared
-
-
-@functools.cache
-def _install() -> _Variables:
-    """Not before the first child, so that other sessions pay nothing."""
-    variables = _Variables(vars(os.environ)["_data"])
+def install() -> Variables:
+    variables = Variables(vars(os.environ)["_data"])
     for environ in (os.environ, getattr(os, "environb", os.environ)):
         vars(environ)["_data"] = variables
-
-    def start(original: Callable[..., None], thread: threading.Thread) -> None:
-        scope.assign(thread, scope.child())
-        original(thread)
 
     def popen(original: Callable[..., None], /, *args: Any, **options: Any) -> None:
         if variables.copies and len(args) <= _ENV_POSITION and options.get("env") is None:
@@ -112,42 +90,5 @@ def _install() -> _Variables:
         return code if sys.platform == "win32" else -code if code < 0 else code << 8
 
     around(os, "system", system)
-    around(threading.Thread, "start", start)
     around(subprocess.Popen, "__init__", popen)
-    when_imported("matplotlib._pylab_helpers", lambda module: setattr(module.Gcf, "figs", _Figures(module.Gcf.figs)))
     return variables
-
-
-_lock = threading.Lock()
-
-
-@contextmanager
-def of(child: Scope) -> Iterator[None]:
-    """For the child's own thread."""
-    with _lock:
-        variables = _install()
-        variables.copy_for(child)
-    scope.begin_child(child)
-    try:
-        yield
-    finally:
-        child.ended = True
-        with _lock:
-            variables.end(child)
-
-
-@contextmanager
-def kept_for_parent() -> Iterator[None]:
-    """Around a run of children. Two that redirect their output at once would each restore the other's."""
-    streams = sys.stdout, sys.stderr
-    try:
-        with chdir(os.getcwd()):
-            yield
-    finally:
-        sys.stdout, sys.stderr = streams
-
-
-def show_figures() -> None:
-    """After a child's cell. IPython's own hook for this keeps state that notebooks on threads cannot share."""
-    if scope.current().figures and "inline" in sys.modules["matplotlib"].get_backend():
-        sys.modules["matplotlib.pyplot"].show()
