@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and counts; targets are for 1")
     parser.add_argument("--latency", type=int, default=30, help="ms a request, twice that to connect (default: 30)")
     parser.add_argument("--profile", action="append", choices=PROFILES, help="for Spark (default: both)")
-    parser.add_argument("--alone", action="store_true", help="run no rival, as while tuning")
+    parser.add_argument("--alone", action="store_true", help="run no rival and judge no target, as while tuning")
     parser.add_argument("--json", type=Path, help="also write every sample to this file")
     arguments = parser.parse_args()
     for name in arguments.names:
@@ -59,6 +59,7 @@ def main() -> None:
                     for scenario in maker(bench):
                         if arguments.alone:
                             scenario.contenders = {OURS: scenario.contenders[OURS]}
+                            scenario.rows = {row: [] for row in scenario.rows}
                         results.run(bench, scenario, arguments.rounds)
                 except Exception:
                     # The other benchmarks took too long to throw away.
