@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use smol_str::SmolStr;
+
 use crate::change::{Afterwards, Appends, OnConflict, Sender, Sending};
 use crate::overlay::{Beneath, Entry, Slot, Tree, next_id};
 use crate::report::{Progress, Published, ShadowState, Synced};
@@ -33,7 +35,7 @@ enum Verdict {
 /// The ETags of the files that were sent, so that a later edit of one may replace it.
 struct Receipts {
     file: PathBuf,
-    etags: BTreeMap<LakePath, Box<str>>,
+    etags: BTreeMap<LakePath, SmolStr>,
 }
 
 impl Mirror {
@@ -271,7 +273,7 @@ impl Mirror {
     }
 
     /// Returns the receipt for a file that was stored.
-    fn take(&self, sender: &Sender, step: &Step, appends: Appends) -> Result<Option<(LakePath, Box<str>)>> {
+    fn take(&self, sender: &Sender, step: &Step, appends: Appends) -> Result<Option<(LakePath, SmolStr)>> {
         let receipt = match step {
             Step::Put(path, file, expect) => {
                 let (on_conflict, afterwards) = (OnConflict::Fail, Afterwards::Version);

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 
 pub(crate) use folder::FolderStore;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use crate::payload::Payload;
 use crate::policy::WritePermit;
@@ -21,7 +22,8 @@ pub(crate) struct Remote {
     pub name: Arc<str>,
     pub is_dir: bool,
     pub size: u64,
-    pub etag: Box<str>,
+    /// OneLake's fit in place, which spares a walk one allocation for each file.
+    pub etag: SmolStr,
     pub modified: SystemTime,
 }
 
@@ -94,7 +96,7 @@ pub(crate) struct Found {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Expect {
     Absent,
-    Version(Box<str>),
+    Version(SmolStr),
 }
 
 impl Expect {
