@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
 use crate::{Result, at};
@@ -43,7 +44,7 @@ pub fn name(stem: &str, inputs: impl IntoIterator<Item = impl AsRef<[u8]>>, exte
     for input in inputs {
         hash.update(Sha256::digest(input));
     }
-    format!("{stem}-{}.{extension}", &format!("{:x}", hash.finalize())[..DIGITS]).into()
+    format!("{stem}-{}.{extension}", &HEXLOWER.encode(&hash.finalize())[..DIGITS]).into()
 }
 
 #[cfg(test)]

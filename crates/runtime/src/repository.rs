@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use data_encoding::HEXLOWER;
 use lsm_mirror::http::root_cause;
 use reqwest::blocking::{Client, Response};
 use reqwest::{Method, Url};
@@ -37,7 +38,7 @@ impl Artifact {
             }
             let mut bytes = Vec::new();
             response.read_to_end(&mut bytes).map_err(|error| failed(root_cause(&error)))?;
-            if format!("{:x}", Sha256::digest(&bytes)) != self.sha256 {
+            if HEXLOWER.encode(&Sha256::digest(&bytes)) != self.sha256 {
                 return Err(failed("what arrived has the wrong checksum".to_owned()));
             }
             fs::write(part, bytes).map_err(at(part))

@@ -149,7 +149,7 @@ impl Disk {
     }
 
     fn spend(&self, cost: u64) -> bool {
-        self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost)).is_ok()
+        self.allowance.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost)).is_ok()
     }
 
     fn make_room(&self, cost: u64) -> bool {

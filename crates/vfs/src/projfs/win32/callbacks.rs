@@ -196,7 +196,7 @@ unsafe extern "system" fn cancel(data: *const PRJ_CALLBACK_DATA) {
 
 unsafe extern "system" fn notify(
     data: *const PRJ_CALLBACK_DATA,
-    _is_dir: bool,
+    _is_dir: u8,
     event: PRJ_NOTIFICATION,
     destination: PCWSTR,
     _: *mut PRJ_NOTIFICATION_PARAMETERS,

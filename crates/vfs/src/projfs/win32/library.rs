@@ -54,7 +54,7 @@ library! {
     PrjCompleteCommand(Context, i32, HRESULT, *const PRJ_COMPLETE_COMMAND_EXTENDED_PARAMETERS) -> HRESULT;
     PrjDeleteFile(Context, PCWSTR, i32, *mut i32) -> HRESULT;
     PrjFileNameCompare(PCWSTR, PCWSTR) -> i32;
-    PrjFileNameMatch(PCWSTR, PCWSTR) -> bool;
+    PrjFileNameMatch(PCWSTR, PCWSTR) -> u8;
     PrjFillDirEntryBuffer(PCWSTR, *const PRJ_FILE_BASIC_INFO, PRJ_DIR_ENTRY_BUFFER_HANDLE) -> HRESULT;
     PrjFreeAlignedBuffer(*const c_void);
     PrjGetOnDiskFileState(PCWSTR, *mut i32) -> HRESULT;

@@ -108,7 +108,7 @@ extern "system" fn write_placeholder(_: Context, key: PCWSTR, info: *const PRJ_P
     assert_eq!(size as usize, size_of::<PRJ_PLACEHOLDER_INFO>());
     let (mut record, basic) = (RECORD.lock(), value(info).FileBasicInfo);
     let path = record.root.join(text(key));
-    let made = if basic.IsDirectory {
+    let made = if basic.IsDirectory != 0 {
         fs::create_dir(path)
     } else {
         File::create_new(path).and_then(|file| file.set_len(basic.FileSize as u64))
@@ -171,6 +171,6 @@ extern "system" fn compare(a: PCWSTR, b: PCWSTR) -> i32 {
     text(a).to_uppercase().cmp(&text(b).to_uppercase()) as i32
 }
 
-extern "system" fn matches(name: PCWSTR, pattern: PCWSTR) -> bool {
-    text(pattern).strip_prefix('*').map_or(compare(name, pattern) == 0, |ending| text(name).ends_with(ending))
+extern "system" fn matches(name: PCWSTR, pattern: PCWSTR) -> u8 {
+    text(pattern).strip_prefix('*').map_or(compare(name, pattern) == 0, |ending| text(name).ends_with(ending)).into()
 }

@@ -59,7 +59,7 @@ impl Bench {
         assert_ne!(RECORD.lock().events & event as u32, 0, "ProjFS would not send it");
         // SAFETY: as in `place`.
         call(name, |callbacks, data| unsafe {
-            callbacks.NotificationCallback.unwrap()(data, false, event, null(), null_mut())
+            callbacks.NotificationCallback.unwrap()(data, 0, event, null(), null_mut())
         })
     }
 }
@@ -133,7 +133,7 @@ fn a_placeholder_is_made_filled_and_dropped() {
     upstream.set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1000)).unwrap();
     assert_eq!([bench.place("LARGE.BIN"), bench.place("absent")], [S_OK, failure(ERROR_FILE_NOT_FOUND)]);
     let info = bench.placeholder("Large.bin").unwrap().FileBasicInfo;
-    assert_eq!((info.IsDirectory, info.FileSize, info.FileAttributes), (false, 2_500_001, FILE_ATTRIBUTE_NORMAL));
+    assert_eq!((info.IsDirectory, info.FileSize, info.FileAttributes), (0, 2_500_001, FILE_ATTRIBUTE_NORMAL));
     assert_eq!(info.LastWriteTime, UNIX_EPOCH_TICKS + 1000 * 10_000_000);
 
     assert_eq!([bench.read("Large.bin", CLOSED_STREAM), bench.read("Large.bin", ID)], [E_HANDLE, S_OK]);

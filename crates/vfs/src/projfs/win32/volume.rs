@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use lsm_mirror::windows_names::is_forbidden;
 use lsm_mirror::{Error, ErrorKind, Node, Result};
-use parking_lot::RwLock;
+use parking_lot::RecursiveRwLock;
 use windows_sys::Win32::Foundation::{
     E_OUTOFMEMORY, ERROR_NO_MORE_FILES, ERROR_REPARSE_POINT_ENCOUNTERED, INVALID_HANDLE_VALUE,
 };
@@ -34,7 +34,7 @@ pub(super) struct Ntfs {
     id: GUID,
     is_readonly: bool,
     /// ProjFS's handle, while it runs. Each call holds the lock, so that none outlasts it.
-    context: RwLock<Option<usize>>,
+    context: RecursiveRwLock<Option<usize>>,
 }
 
 impl Ntfs {
@@ -129,7 +129,7 @@ impl Ntfs {
         let since_1970 = attributes.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let time = UNIX_EPOCH_TICKS + (since_1970.as_nanos() / 100) as i64;
         PRJ_FILE_BASIC_INFO {
-            IsDirectory: node.is_dir(),
+            IsDirectory: node.is_dir().into(),
             FileSize: attributes.size as i64,
             CreationTime: time,
             LastAccessTime: time,
@@ -145,7 +145,7 @@ impl Ntfs {
 
     fn call(&self, work: impl FnOnce(PRJ_NAMESPACE_VIRTUALIZATION_CONTEXT) -> HRESULT) -> Result<()> {
         // Recursive, since one call may wait for a callback that makes another.
-        let running = self.context.read_recursive();
+        let running = self.context.read();
         let context = running.ok_or_else(|| ErrorKind::Unavailable.because("ProjFS has been stopped"))?;
         check(work(std::ptr::with_exposed_provenance_mut(context)))
     }
@@ -254,7 +254,7 @@ impl Volume for Ntfs {
 
     fn matches(&self, name: &str, pattern: &str) -> bool {
         // SAFETY: both end with NUL.
-        unsafe { (self.library.PrjFileNameMatch)(wide(name).as_ptr(), wide(pattern).as_ptr()) }
+        unsafe { (self.library.PrjFileNameMatch)(wide(name).as_ptr(), wide(pattern).as_ptr()) != 0 }
     }
 }
 
