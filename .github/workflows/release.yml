@@ -9,7 +9,7 @@ permissions:
   contents: read
 
 jobs:
-  # One abi3 wheel for each platform serves every Python from 3.11 on.
+  # One abi3 wheel for each platform serves every supported Python.
   wheel:
     strategy:
       matrix:
