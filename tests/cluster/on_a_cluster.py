@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.cluster import workload
 from tests.support.mount import Api, run
 from tests.support.processes import wait_until
-from tests.support.profiles import command
+from tests.support.profiles import command, java_home
 from tests.support.site import RUNTIME_CACHE, open_site
 
 DRIVER, WORKERS = "10.9.0.1", {"one": "10.9.0.2", "two": "10.9.0.3"}
@@ -62,7 +62,7 @@ class Cluster:
         options = f"{QUICK_JVM} -Dspark.authenticate=true -Dspark.authenticate.secret={CLUSTER_SECRET}"
         options += " -Dspark.master.rest.enabled=false"
         self.env |= {"SPARK_DAEMON_JAVA_OPTS": options, "SPARK_SCALA_VERSION": "any", "HOME": str(folder)}
-        self.env |= {name: os.environ[name] for name in ["JAVA_HOME"] if name in os.environ}
+        self.env |= {"JAVA_HOME": java_home(profile)}
         folder.mkdir()
         run("ip", "link", "set", "lo", "up")
         # Without an address of its own, a bridge borrows a port's, and loses it when that worker is killed.

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.emulator import item_id, workspace_id
-from tests.support.profiles import command
+from tests.support.profiles import command, java_home
 from tests.support.sample import WORKSPACE
 
 ON_FABRIC = ["--on", "fabric", "--yes"]
@@ -69,7 +69,8 @@ class Fabric:
 
 @pytest.fixture
 def fabric(site):
-    site.emulator.configure(interpreter=[sys.executable, str(Path(__file__).with_name("interpreter.py"))])
+    interpreter = [sys.executable, str(Path(__file__).with_name("interpreter.py"))]
+    site.emulator.configure(interpreter=["env", f"JAVA_HOME={java_home()}", *interpreter])
     fabric = Fabric(site)
     yield fabric
     site.emulator.configure(faults={})

@@ -8,8 +8,9 @@ from pathlib import Path
 from local_spark_mcp.spark import SparkOptions, warm
 from pyspark.sql import SparkSession
 
-# Our package only finds Delta's jars, which are on this machine already.
-jars = [jar for jar in warm(SparkOptions(), archive=False)["class_path"].split(os.pathsep) if "/runtime/jars/" in jar]
+# Our package only finds Java and Delta's jars, which are on this machine already.
+found = warm(SparkOptions(), archive=False)
+jars = [jar for jar in found["class_path"].split(os.pathsep) if "/runtime/jars/" in jar]
 confs = {
     "spark.driver.extraClassPath": os.pathsep.join(jars),
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -24,7 +25,7 @@ confs = {
     "spark.ui.enabled": "false",
 }
 scripts = json.load(sys.stdin)
-os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ.update(SPARK_LOCAL_IP="127.0.0.1", JAVA_HOME=found["java_home"])
 spark = SparkSession.builder.master("local[1]").config(map=confs).getOrCreate()
 answers = {name: [spark.sql(sql).collect() for sql in script] for name, script in scripts.items()}
 Path(sys.argv[1]).write_text(json.dumps(answers, default=str))

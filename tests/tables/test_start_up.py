@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.support.profiles import command
+from tests.support.profiles import command, java_home
 from tests.support.site import RUNTIME_CACHE
 from tests.tables.lake import value
 
@@ -36,7 +36,7 @@ def no_repository():
 
 def test_the_first_start_compiles_with_a_jre_and_needs_no_network_once_jars_are_there(profile, tmp_path, no_repository):
     assert runtime(profile, "warm(options, archive=False)", RUNTIME_CACHE.parent).returncode == 0
-    home = json.loads(runtime(profile, "check(options)", tmp_path).stdout)["java_home"]
+    home = java_home(profile)
     if os.path.isdir(f"{home}/jmods"):
         subprocess.run([f"{home}/bin/jlink", "--add-modules", JRE_MODULES, "--output", tmp_path / "jre"], check=True)
         home = str(tmp_path / "jre")

@@ -8,7 +8,7 @@ import pytest
 from local_spark_mcp.spark import SparkOptions, warm
 
 from tests.support.mount import open_lake
-from tests.support.profiles import CHECKOUT
+from tests.support.profiles import CHECKOUT, java_home
 
 # The Hadoop of fabric-2.0, and what its tests need beyond Spark's jars.
 ARTIFACTS = [
@@ -28,7 +28,7 @@ def class_path():
             subprocess.run(copy, check=True)
     path = os.pathsep.join([warm(SparkOptions(), archive=False)["class_path"], f"{FOLDER}/*", str(FOLDER)])
     source = Path(__file__).with_name("Contract.java")
-    subprocess.run(["javac", "-nowarn", "-proc:none", "-cp", path, "-d", FOLDER, source], check=True)
+    subprocess.run(["javac", "-nowarn", "-proc:none", "--release=17", "-cp", path, "-d", FOLDER, source], check=True)
     return path
 
 
@@ -36,7 +36,8 @@ def class_path():
 def test_hadoops_contract(class_path, write_mode, tmp_path):
     with open_lake(tmp_path) as lake:
         env = os.environ | {"LOCAL_SPARK_DAEMON_FILE": str(lake.mount(write_mode=write_mode).daemon_file)}
-        program = ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "org.junit.runner.JUnitCore", "Contract"]
+        java = f"{java_home()}/bin/java"
+        program = [java, "-XX:TieredStopAtLevel=1", "-cp", class_path, "org.junit.runner.JUnitCore", "Contract"]
         done = subprocess.run(program, env=env, cwd=tmp_path, capture_output=True, text=True)
     report = done.stdout[done.stdout.rfind("\nTime: ") :]
     print("\n".join(line for line in report.splitlines() if not line.startswith("\t")))
